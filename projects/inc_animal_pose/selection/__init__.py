@@ -1,0 +1,19 @@
+"""Choosing exemplars: arrays in, row indices out. Nothing here loads torch or MMEngine."""
+
+from .baselines import herding, nearest_to_mean, random_subset
+from .kdpp import default_gamma, rbf_kdpp
+from .linear import clustered_kdpp
+from .poses import pose_features
+from .streams import greedy_balance, reservoir
+
+__all__ = [
+    "clustered_kdpp",
+    "default_gamma",
+    "greedy_balance",
+    "herding",
+    "nearest_to_mean",
+    "pose_features",
+    "random_subset",
+    "rbf_kdpp",
+    "reservoir",
+]

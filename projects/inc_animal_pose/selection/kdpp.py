@@ -1,0 +1,187 @@
+"""Greedy MAP inference for a k-DPP with an RBF kernel (equations 4, 5 and 8).
+
+Adding row i to the chosen set S multiplies det(L_S) by q_i² (1 - e_i), where q_i is the row's
+quality and e_i = K_iS K_SS⁻¹ K_Si is the share of it that S already explains. We keep e_i itself:
+for distant poses 1 - e_i rounds to 1, every row ties, and the textbook greedy returns file order.
+
+e_i only grows, so an out-of-date value bounds a row's gain. Each round therefore picks among a
+shortlist for as long as its best row beats every outsider's bound, then brings all rows up to date
+with one matrix product. The picks are those of plain greedy search, and memory is O(Nk).
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg.blas import dtrsm
+
+from .rows import Floats, Indices, checked_rows, squared_norms, typical_first
+
+SHORTLIST = 192
+SPENT = (
+    1e-11  # A row with less than this left unexplained is a copy, to rounding error.
+)
+LOG_UNDERFLOW = -460.0  # Below this, e_i is kept as a logarithm.
+LOG_FLOOR = (
+    -280.0
+)  # Smaller kernel values change nothing, and their products are slow subnormals.
+
+
+def rbf_kdpp(
+    features: ArrayLike,
+    k: int,
+    gamma: float | None = None,
+    quality: ArrayLike | None = None,
+) -> Indices:
+    """Return exactly `k` distinct, diverse rows of `features` (N, D), in the order picked.
+
+    The kernel is exp(-gamma |x - y|²), with `default_gamma` unless given. `quality` is a positive
+    weight for each row, which trades against diversity. The first pick is the row nearest the
+    mean (of those with the highest quality), the picks for a smaller `k` are a prefix, and the
+    order of the rows does not matter. A large gamma gives farthest-point sampling, which also
+    fills the places that remain once every row is explained.
+    """
+    rows = checked_rows(features, k)
+    weights = (
+        np.ones(len(rows)) if quality is None else np.asarray(quality, dtype=np.float64)
+    )
+    if (
+        weights.shape != (len(rows),)
+        or not (np.isfinite(weights) & (weights > 0)).all()
+    ):
+        raise ValueError(
+            f"quality must be {len(rows)} positive, finite numbers, one for each row"
+        )
+    if gamma is not None and not 0 <= gamma < np.inf:
+        raise ValueError(f"gamma must be finite and not negative, not {gamma}")
+    if k == 0:
+        return np.empty(0, dtype=np.intp)
+
+    by_quality = np.argsort(
+        -weights, kind="stable"
+    )  # So that copies differ in a fixed way.
+    order = by_quality[typical_first(rows[by_quality])]
+    rows, weights = rows[order], weights[order]
+    kernel = _Kernel(rows, default_gamma(rows) if gamma is None else gamma)
+    search = _Search(kernel, -2 * np.log(weights / weights.max()), k)
+    search.pick_far_apart()
+    search.pick_by_gain()
+    search.pick_farthest()
+    return order[search.picks]
+
+
+def default_gamma(features: ArrayLike) -> float:
+    """Return one over the mean squared distance between rows, which suits any unit of length."""
+    spread = 2 * float(np.var(np.asarray(features, dtype=np.float64), axis=0).sum())
+    return 1 / spread if spread > 0 else 1.0
+
+
+class _Kernel:
+    """Blocks of the kernel matrix on demand. -|x - y|² is one product of lengthened rows."""
+
+    def __init__(self, rows: Floats, gamma: float) -> None:
+        rows = rows - rows.mean(axis=0)
+        norms, ones = squared_norms(rows), np.ones(len(rows))
+        self.left = np.column_stack([2 * rows, -norms, -ones])
+        self.right = np.column_stack([rows, ones, norms])
+        self.gamma = gamma
+
+    def closeness(
+        self, some: Indices | int, others: Indices | slice = slice(None)
+    ) -> Floats:
+        """Return minus the squared distances."""
+        return self.left[some] @ self.right[others].T
+
+    def __call__(self, some: Indices, others: Indices | slice = slice(None)) -> Floats:
+        block = self.closeness(some, others)
+        block *= self.gamma
+        return np.exp(np.clip(block, LOG_FLOOR, 0, out=block), out=block)
+
+
+class _Search:
+    """The picks so far, and an incremental Cholesky factor that says what they explain."""
+
+    def __init__(self, kernel: _Kernel, handicap: Floats, k: int) -> None:
+        self.kernel, self.k = kernel, k
+        self.handicap = (
+            handicap  # -log q², zero for the best rows and infinite once picked.
+        )
+        self.picks: list[int] = []
+        self.factor = np.empty((k, len(handicap)))  # Column i is chol(K_SS)⁻¹ K_Si.
+        self.explained = np.zeros(len(handicap))
+
+    def pick_far_apart(self) -> None:
+        """Pick while e_i would underflow. K_SS is then the identity, so e_i = Σ_j K_ij²."""
+        log_explained = np.where(self.handicap == 0, -np.inf, np.inf)
+        picks: list[int] = []
+        while len(picks) < self.k and log_explained.min() < LOG_UNDERFLOW:
+            picks.append(int(log_explained.argmin()))
+            added = 2 * self.kernel.gamma * self.kernel.closeness(picks[-1])
+            matters = np.flatnonzero(added > log_explained - 40)
+            log_explained[matters] = np.logaddexp(
+                log_explained[matters], added[matters]
+            )
+            log_explained[picks[-1]] = np.inf
+        for start in range(0, len(picks), SHORTLIST):
+            block = np.array(picks[start : start + SHORTLIST])
+            self._record(block, self.kernel(block))
+
+    def pick_by_gain(self) -> None:
+        """Pick in rounds, until there are enough or no row adds anything."""
+        while len(self.picks) < self.k:
+            costs = _costs(self.explained, self.handicap)
+            ranked = np.argsort(costs)
+            if costs[ranked[0]] == np.inf:
+                return
+            bound = costs[ranked[SHORTLIST]] if len(ranked) > SHORTLIST else np.inf
+            self._play_round(np.sort(ranked[:SHORTLIST]), bound)
+
+    def pick_farthest(self) -> None:
+        """Fill the remaining places, each with the row farthest from all picks."""
+        if len(self.picks) == self.k:
+            return
+        closeness = np.full(len(self.handicap), -np.inf)
+        for count in range(self.k):
+            if count == len(self.picks):
+                self.picks.append(int(closeness.argmin()))
+            np.maximum(
+                closeness, self.kernel.closeness(self.picks[count]), out=closeness
+            )
+            closeness[self.picks[count]] = np.inf
+
+    def _play_round(self, shortlist: Indices, bound: float) -> None:
+        known = self.factor[: len(self.picks)]
+        columns = known.take(shortlist, axis=1)
+        residual = self.kernel(shortlist, shortlist) - columns.T @ columns
+        explained, handicap = self.explained[shortlist], self.handicap[shortlist]
+        factor = np.empty_like(residual)
+        won: list[int] = []
+        for count in range(min(len(shortlist), self.k - len(self.picks))):
+            costs = _costs(explained, handicap)
+            best = int(costs.argmin())
+            if costs[best] > bound or costs[best] == np.inf:
+                break
+            factor[count] = residual[best] - factor[:count, best] @ factor[:count]
+            factor[count] /= np.sqrt(1 - explained[best])
+            factor[count, best] = np.sqrt(1 - explained[best])
+            explained += factor[count] ** 2
+            handicap[best] = np.inf
+            won.append(best)
+
+        block = self.kernel(shortlist[won])
+        block -= columns[:, won].T @ known
+        triangle = factor[: len(won), won]
+        self._record(
+            shortlist[won], dtrsm(1.0, triangle, block.T, side=1, overwrite_b=True).T
+        )
+
+    def _record(self, picks: Indices, factor_rows: Floats) -> None:
+        self.factor[len(self.picks) : len(self.picks) + len(picks)] = factor_rows
+        self.explained += squared_norms(factor_rows.T)
+        self.handicap[picks] = np.inf
+        self.picks += picks.tolist()
+
+
+def _costs(explained: Floats, handicap: Floats) -> Floats:
+    """Return -log(q² (1 - e)), which keeps every digit of a tiny e; infinite for spent rows."""
+    costs = handicap - np.log1p(-np.minimum(explained, 1 - SPENT))
+    costs[explained >= 1 - SPENT] = np.inf
+    return costs
