@@ -1,0 +1,1 @@
+"""Part-based detectors that weigh counter-evidence: the MMDetection plugin."""

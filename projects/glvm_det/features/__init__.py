@@ -1,0 +1,1 @@
+"""Feature pyramids, from HOG or from a frozen backbone."""

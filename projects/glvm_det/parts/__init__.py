@@ -1,0 +1,1 @@
+"""The generalised deformable part model: its types, scoring, files and pictures."""
