@@ -1,0 +1,1 @@
+"""Incremental animal pose estimation, as an MMPose plugin. `plugin` registers its parts."""

@@ -1,0 +1,1 @@
+"""MMFauna: animal poses and detectors from a folder of labelled frames."""

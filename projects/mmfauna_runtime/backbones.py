@@ -1,0 +1,84 @@
+"""Vision models from the Hugging Face Hub, as backbones for both plugins."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from mmengine.registry import MODELS
+from torch import nn
+
+from mmfauna_runtime.hub import downloading
+
+# Settings that can make transformers fetch another model, or code.
+_UNSTORED = ("_", "attn_", "experts_", "auto_map", "backbone", "use_pretrained", "use_timm")
+
+
+@MODELS.register_module()
+class HubBackbone(nn.Module):
+    """A transformers backbone, such as `facebook/dinov2-small` or `microsoft/resnet-50`.
+
+    It maps normalised RGB (B, 3, H, W) to one (B, C, H / stride, W / stride) map per layer.
+
+    Args:
+        name: A Hub model or a local folder. Its weights are loaded at once.
+        layers: The stages to return, from 1. A transformer is cut after the last of them.
+        trainable_layers: How many of a transformer's last blocks learn; the rest is frozen.
+        architecture: An earlier `architecture()`, in place of `name`. Nothing is downloaded, and
+            the weights are random until a state dict is loaded.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        layers: Sequence[int] = (12,),
+        trainable_layers: int = 0,
+        architecture: Mapping[str, Any] | None = None,
+    ) -> None:
+        import transformers
+
+        super().__init__()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        if architecture is not None:
+            config = transformers.AutoConfig.for_model(**_shape_settings(architecture, layers))
+            self.model = transformers.AutoBackbone.from_config(config)
+        else:
+            with downloading(str(name)):
+                published, _ = transformers.PreTrainedConfig.get_config_dict(name)
+                config = transformers.AutoConfig.for_model(**_shape_settings(published, layers))
+                self.model = transformers.AutoBackbone.from_pretrained(
+                    name, config=config, use_safetensors=True
+                )
+        self.model.requires_grad_(False)
+        if trainable_layers:
+            self.model.encoder.layer[-trainable_layers:].requires_grad_(True)
+        self.train()
+
+    @property
+    def channels(self) -> list[int]:
+        """The channel count of each returned map."""
+        return list(self.model.channels)
+
+    def architecture(self) -> dict[str, Any]:
+        """Plain data from which the same network is built without the Hub."""
+        return _shape_settings(self.model.config.to_dict(), self.model.out_indices)
+
+    def train(self, mode: bool = True) -> "HubBackbone":
+        """Keep batch statistics and dropout off, so that a frozen layer is a fixed function."""
+        super().train(mode)
+        self.model.eval()
+        return self
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(self.model(images).feature_maps)
+
+
+def _shape_settings(settings: Mapping[str, Any], layers: Sequence[int]) -> dict[str, Any]:
+    """The settings that shape a network returning `layers`, and none that reach outside it."""
+    if "model_type" not in settings:
+        raise ValueError("it has no config.json that names a transformers model")
+    derived = ("out_features", "stage_names", "id2label", "label2id")
+    kept = {k: v for k, v in settings.items() if not k.startswith(_UNSTORED + derived)}
+    if "num_hidden_layers" in kept:
+        kept["num_hidden_layers"] = max(layers)
+    return kept | {"out_indices": list(layers)}

@@ -1,0 +1,29 @@
+"""Mistakes that a user can fix, and how programs report them."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """A user's mistake. The message names the file, the place and the fix."""
+
+
+@contextmanager
+def entry_point(program: str) -> Iterator[None]:
+    """Run a program's body without library warnings, and exit 2 on a mistake or a failed file."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        with warnings.catch_warnings():
+            if not sys.warnoptions:
+                # Some libraries push their own filters to the front, so filters are not enough.
+                warnings.showwarning = lambda *args, **kwargs: None
+            yield
+    except (UserError, OSError) as error:
+        print(f"{program}: error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -1,0 +1,79 @@
+"""Reading and writing files without losing any."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmfauna_runtime.errors import UserError
+
+MAX_JSON_BYTES = 1 << 30
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` once it is whole."""
+    path = Path(path)
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)) and error.errno:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_json(path: str | Path) -> Any:
+    """Parse a JSON file in any Unicode encoding, with or without a byte-order mark."""
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(f"{path} does not exist, or is not a file. Check the path.")
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise UserError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MiB. Split it.")
+    try:
+        return json.loads(path.read_bytes())
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply. Export it again.") from None
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}. Save it again as UTF-8.") from None
+
+
+def write_json(path: str | Path, value: Any, indent: int | None = 1) -> None:
+    """Write `value` atomically, as ASCII that any reader takes in any locale."""
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(value, indent=indent) + "\n", encoding="ascii")
+
+
+def refuse_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> None:
+    """Raise if `output` is one of `inputs`, under any name."""
+    output = Path(output)
+    if output.exists():
+        for source in inputs:
+            if Path(source).exists() and output.samefile(source):
+                raise UserError(f"{output} is also an input. Choose another output path.")
+
+
+def csv_text(cell: str) -> str:
+    """`cell`, guarded so that a spreadsheet does not run it as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def safe_name(text: str) -> str:
+    """One harmless path component for `text`. Texts that had to change stay distinct."""
+    name = re.sub(r"[^\w.-]", "_", text).strip(".-")[:60]
+    if name and name == text:
+        return name
+    return f"{name}_{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

@@ -1,0 +1,79 @@
+"""Loading configs, and building MMEngine's Runner from them."""
+
+import logging
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import torch
+from mmengine.config import Config
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel
+from mmengine.runner import Runner
+from torch import nn
+
+from mmfauna_runtime.errors import UserError
+
+
+def shipped_config(name: str) -> Path:
+    """The path of `configs/<name>`, in the wheel or in a checkout."""
+    package = Path(__file__).parent
+    packaged = package / "configs"
+    return (packaged if packaged.is_dir() else package.parents[1] / "configs") / name
+
+
+def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """Read a config and apply dotted `options`. `configs/...` also finds a shipped one."""
+    path = Path(path)
+    if not path.is_file() and path.parts[:1] == ("configs",):
+        path = shipped_config(str(path.relative_to("configs")))
+    if not path.is_file():
+        raise UserError(f"The config {path} does not exist. Check the path.")
+    try:
+        config = Config.fromfile(path)
+    except SyntaxError as error:
+        raise UserError(f"The config {path} is not valid Python: {error}") from None
+    config.merge_from_dict(dict(options or {}))
+    return config
+
+
+class QuietRunner(Runner):
+    """MMEngine's Runner with its log kept to the log file, and with ranks that may be CPUs."""
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        # MMEngine's launchers select a GPU even where there is none.
+        needs_gloo = self.launcher == "pytorch" and not torch.cuda.is_available()
+        if needs_gloo and not torch.distributed.is_initialized():
+            torch.distributed.init_process_group("gloo")
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> Any:
+        if self.distributed and not torch.cuda.is_available():
+            if not any(parameter.requires_grad for parameter in model.parameters()):
+                return model
+            return MMDistributedDataParallel(
+                module=model,
+                broadcast_buffers=False,
+                find_unused_parameters=self.cfg.get("find_unused_parameters", False),
+            )
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        for handler in logger.handlers:
+            if type(handler) is logging.StreamHandler:
+                handler.setStream(sys.stderr)
+                handler.setLevel(os.environ.get("MMFAUNA_LOG", "ERROR"))
+        return logger
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        """Skip the survey of compilers, which is slow. The config is in the work folder."""
+
+
+def build_runner(config: Config) -> Runner:
+    """A quiet Runner for `config`, which must name its `work_dir`."""
+    return QuietRunner.from_cfg(config)
