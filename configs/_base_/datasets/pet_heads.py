@@ -1,0 +1,13 @@
+# Oxford-IIIT Pet heads. Each breed is a class, split by seed: two thirds train, one third test.
+pet_dataset = dict(
+    type="PetHeads",
+    data_root="{{$MMFAUNA_DATA:data}}/oxford-iiit-pet",
+    seed=0,
+    metainfo=dict(classes=("Abyssinian", "Bengal")),
+)
+loader = dict(batch_size=1, num_workers=0, sampler=dict(type="DefaultSampler", shuffle=False))
+
+train_dataloader = dict(loader, dataset=dict(pet_dataset, split="train"))
+val_dataloader = dict(loader, dataset=dict(pet_dataset, split="test", test_mode=True))
+test_dataloader = val_dataloader
+val_evaluator = test_evaluator = dict(type="DetectionReport", similar=("Abyssinian", "Bengal"))

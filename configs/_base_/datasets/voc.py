@@ -1,0 +1,15 @@
+# PASCAL VOC 2007, trained on train and scored on val. The detectors take images at their own size.
+voc_root = "{{$MMFAUNA_DATA:data}}/VOCdevkit/VOC2007"
+voc_dataset = dict(
+    type="VOCBoxes",
+    data_root=voc_root,
+    metainfo=dict(classes=("cow", "horse", "sheep")),
+)
+loader = dict(batch_size=1, num_workers=0, sampler=dict(type="DefaultSampler", shuffle=False))
+
+train_dataloader = dict(loader, dataset=dict(voc_dataset, ann_file="ImageSets/Main/train.txt"))
+val_dataloader = dict(
+    loader, dataset=dict(voc_dataset, ann_file="ImageSets/Main/val.txt", test_mode=True)
+)
+test_dataloader = val_dataloader
+val_evaluator = test_evaluator = dict(type="DetectionReport")

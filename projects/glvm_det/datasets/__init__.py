@@ -1,0 +1,1 @@
+"""Images with labelled boxes: plain readers, and MMDetection datasets over them."""

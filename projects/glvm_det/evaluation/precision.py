@@ -1,0 +1,99 @@
+"""Matching detections to labelled boxes, and the precision that follows, as in VOC 2007."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glvm_det.datasets.labelled import LabelledImage
+from glvm_det.evaluation.overlap import box_iou
+
+_RECALL_STEPS = 0.1 * np.arange(11)  # rounded as in MMDetection, so that the two agree exactly
+
+
+class Scored(NamedTuple):
+    """One class's detections in one image: (N, 4) edges and (N,) scores."""
+
+    boxes: NDArray[np.floating]
+    scores: NDArray[np.floating]
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One class's detections over a set of images, best first, less those on difficult objects.
+
+    Attributes:
+        name: The class.
+        boxes: (D, 4) the detections.
+        scores: (D,) their scores, descending.
+        image: (D,) the index of each one's image.
+        correct: (D,) whether each is the first to find a labelled object.
+        objects: (I,) how many objects there are to find in each image.
+    """
+
+    name: str
+    boxes: NDArray[np.floating]
+    scores: NDArray[np.floating]
+    image: NDArray[np.intp]
+    correct: NDArray[np.bool_]
+    objects: NDArray[np.intp]
+
+
+def match_detections(
+    images: Sequence[LabelledImage], detections: Sequence[Scored], name: str, iou: float = 0.5
+) -> Matches:
+    """Match each detection to the object of class `name` that it overlaps most."""
+    boxes, scores, owners, correct = [], [], [], []
+    for index, (image, found) in enumerate(zip(images, detections, strict=True)):
+        order = np.argsort(-np.asarray(found.scores), kind="stable")
+        ranked = np.reshape(found.boxes, (-1, 4))[order]
+        hit, counted = _match_image(image, ranked, name, iou)
+        boxes.append(ranked[counted])
+        scores.append(np.asarray(found.scores)[order][counted])
+        owners.append(np.full(counted.sum(), index, np.intp))
+        correct.append(hit[counted])
+    order = np.argsort(-np.concatenate(scores), kind="stable")
+    return Matches(
+        name,
+        boxes=np.concatenate(boxes)[order],
+        scores=np.concatenate(scores)[order],
+        image=np.concatenate(owners)[order],
+        correct=np.concatenate(correct)[order],
+        objects=np.array([len(image.boxes_of(name, difficult=False)) for image in images]),
+    )
+
+
+def pr_curve(
+    matches: Matches, repeats: NDArray[np.integer] | None = None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Precision and recall after each detection. Image i counts `repeats[i]` times, or once."""
+    if repeats is None:
+        repeats = np.ones_like(matches.objects)
+    weight = repeats[matches.image]
+    found = np.cumsum(weight * matches.correct)
+    return found / np.maximum(np.cumsum(weight), 1), found / max(repeats @ matches.objects, 1)
+
+
+def average_precision(matches: Matches, repeats: NDArray[np.integer] | None = None) -> float:
+    """VOC 2007 AP in percent: the best precision at or past 11 recalls, averaged."""
+    precision, recall = pr_curve(matches, repeats)
+    best_from_here = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
+    return 100 * float(best_from_here[np.searchsorted(recall, _RECALL_STEPS)].mean())
+
+
+def _match_image(
+    image: LabelledImage, ranked: NDArray[np.floating], name: str, iou: float
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which of an image's ranked detections are correct, and which count at all."""
+    correct = np.zeros(len(ranked), bool)
+    own = image.is_of(name)
+    if not own.any():
+        return correct, ~correct
+    overlaps = box_iou(ranked, image.boxes[own])
+    nearest = overlaps.argmax(axis=1)
+    close = overlaps.max(axis=1) >= iou
+    _, first = np.unique(nearest[close], return_index=True)
+    correct[np.flatnonzero(close)[first]] = True
+    return correct, ~(close & image.difficult[own][nearest])
