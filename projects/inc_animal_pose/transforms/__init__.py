@@ -1,0 +1,1 @@
+"""Pipeline transforms. The warp itself, in `spline` and `limbs`, needs no torch or MMEngine."""
