@@ -1,0 +1,1 @@
+"""Generalised latent variable models: score trees, their bounds, and how they are learned."""
