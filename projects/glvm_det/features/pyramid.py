@@ -38,14 +38,23 @@ class Pyramid:
         window[top : top + inside.shape[0], left : left + inside.shape[1]] = inside
         return window
 
-    def boxes(self, level: int, positions: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-        """Turn ``(..., 2)`` (y, x) cells into ``(..., 4)`` x1, y1, x2, y2 pixel boxes."""
+    def boxes(
+        self, level: int | np.ndarray, positions: np.ndarray, shape: tuple[int, int] | np.ndarray
+    ) -> np.ndarray:
+        """Turn ``(..., 2)`` (y, x) cells into ``(..., 4)`` x1, y1, x2, y2 pixel boxes.
+
+        ``level`` and ``shape`` may be given once, or for each position.
+        """
         corners = np.concatenate([positions, positions + np.array(shape)], axis=-1)
         return (corners * np.tile(self.strides[level], 2))[..., [1, 0, 3, 2]]
 
 
 class Features(Protocol):
     """Turns images into pyramids, and can be stored in a detector file."""
+
+    @property
+    def mirror(self) -> np.ndarray | None:
+        """The channel permutation of a flipped cell, if there is one."""
 
     def pyramid(self, image: np.ndarray) -> Pyramid:
         """Compute the pyramid of a ``(height, width, 3)`` RGB image in 0-255."""

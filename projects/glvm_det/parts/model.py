@@ -112,6 +112,11 @@ class PartModel:
         calibration: ``(a, b)`` of the probability ``sigmoid(a * margin + b)``, with ``a > 0``.
         box_regression: For each view, the ``(2 * parts + 3, 4)`` matrix that takes
             ``boxes.regression_inputs`` to ``boxes.regression_targets``.
+        box_filters: For each view, ``(4, rows, columns, channels)`` filters and ``(4,)`` biases
+            that take the root window's features to the ``boxes.regression_targets`` of the
+            unclipped window. They move boxes before suppression, not after it.
+        suppression: How overlap is measured: ``"cover"`` or ``"iou"`` (see ``boxes.suppress``).
+        overlap: The overlap above which the worse of two detections is dropped.
     """
 
     name: str
@@ -124,6 +129,9 @@ class PartModel:
     threshold: float = -1.0
     calibration: tuple[float, float] | None = None
     box_regression: tuple[np.ndarray, ...] | None = None
+    box_filters: tuple[tuple[np.ndarray, np.ndarray], ...] | None = None
+    suppression: str = "cover"
+    overlap: float = 0.5
 
     @cached_property
     def views(self) -> tuple[Component, ...]:
@@ -142,6 +150,13 @@ class PartModel:
     def prior_index(self, view: Component, level: int, interval: int) -> int:
         """Give the entry of ``view.scale_prior`` that a root on ``level`` gets."""
         return min(level // interval - self.part_octave, len(view.scale_prior) - 1)
+
+    def reported(self, margins: np.ndarray) -> np.ndarray:
+        """Turn margins into the unit of ``threshold``."""
+        if self.calibration is None:
+            return margins
+        slope, offset = self.calibration
+        return np.exp(-np.logaddexp(0, -(slope * margins.astype(np.float64) + offset)))
 
     def _with_mirrors(self, components: tuple[Component, ...]) -> tuple[Component, ...]:
         if self.mirror is None:
