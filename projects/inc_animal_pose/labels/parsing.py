@@ -1,0 +1,58 @@
+"""What the readers share: size limits, YAML, numbers, and errors that name their place."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from inc_animal_pose.labels.limits import MAX_COORDINATE, MAX_FILE_BYTES, MAX_YAML_BYTES
+from mmfauna_runtime.errors import UserError
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` in front of any user's mistake raised inside."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """Read UTF-8 text of at most `limit` bytes, with or without a byte-order mark."""
+    try:
+        if path.stat().st_size > limit:
+            raise UserError(f"{path} is over the limit of {limit >> 20} MB. Split it.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path} can't be read: {error.strerror}.") from None
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    """Read a YAML (or JSON) mapping. Every scalar stays text, so a keypoint may be ``no``."""
+    try:
+        content = yaml.load(read_text(path, MAX_YAML_BYTES), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply.") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold 'key: value' lines.")
+    return content
+
+
+def coordinates(values: Any, what: str) -> NDArray[np.float32]:
+    """Convert numbers to an array, in which None becomes NaN."""
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise UserError(f"{what} must hold numbers only.") from None
+    if (np.abs(array) > MAX_COORDINATE).any():
+        raise UserError(f"{what} holds a number over {MAX_COORDINATE:.0e}, which is no pixel.")
+    return array.astype(np.float32)
