@@ -27,9 +27,7 @@ def herding(features: ArrayLike, k: int) -> Indices:
     norms = squared_norms(offsets)
     drift = np.zeros(rows.shape[1])
     for count in range(k):
-        picks[count] = best = np.argmin(
-            norms + 2 * (offsets @ drift)
-        )  # |drift + offset|², shifted
+        picks[count] = best = np.argmin(norms + 2 * (offsets @ drift))  # |drift + offset|², shifted
         drift += offsets[best]
         norms[best] = np.inf
     return order[picks]

@@ -16,13 +16,9 @@ from scipy.linalg.blas import dtrsm
 from .rows import Floats, Indices, checked_rows, squared_norms, typical_first
 
 SHORTLIST = 192
-SPENT = (
-    1e-11  # A row with less than this left unexplained is a copy, to rounding error.
-)
+SPENT = 1e-11  # A row with less than this left unexplained is a copy, to rounding error.
 LOG_UNDERFLOW = -460.0  # Below this, e_i is kept as a logarithm.
-LOG_FLOOR = (
-    -280.0
-)  # Smaller kernel values change nothing, and their products are slow subnormals.
+LOG_FLOOR = -280.0  # Smaller kernel values change nothing, and their products are slow subnormals.
 
 
 def rbf_kdpp(
@@ -40,24 +36,15 @@ def rbf_kdpp(
     fills the places that remain once every row is explained.
     """
     rows = checked_rows(features, k)
-    weights = (
-        np.ones(len(rows)) if quality is None else np.asarray(quality, dtype=np.float64)
-    )
-    if (
-        weights.shape != (len(rows),)
-        or not (np.isfinite(weights) & (weights > 0)).all()
-    ):
-        raise ValueError(
-            f"quality must be {len(rows)} positive, finite numbers, one for each row"
-        )
+    weights = np.ones(len(rows)) if quality is None else np.asarray(quality, dtype=np.float64)
+    if weights.shape != (len(rows),) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(f"quality must be {len(rows)} positive, finite numbers, one for each row")
     if gamma is not None and not 0 <= gamma < np.inf:
         raise ValueError(f"gamma must be finite and not negative, not {gamma}")
     if k == 0:
         return np.empty(0, dtype=np.intp)
 
-    by_quality = np.argsort(
-        -weights, kind="stable"
-    )  # So that copies differ in a fixed way.
+    by_quality = np.argsort(-weights, kind="stable")  # So that copies differ in a fixed way.
     order = by_quality[typical_first(rows[by_quality])]
     rows, weights = rows[order], weights[order]
     kernel = _Kernel(rows, default_gamma(rows) if gamma is None else gamma)
@@ -84,9 +71,7 @@ class _Kernel:
         self.right = np.column_stack([rows, ones, norms])
         self.gamma = gamma
 
-    def closeness(
-        self, some: Indices | int, others: Indices | slice = slice(None)
-    ) -> Floats:
+    def closeness(self, some: Indices | int, others: Indices | slice = slice(None)) -> Floats:
         """Return minus the squared distances."""
         return self.left[some] @ self.right[others].T
 
@@ -101,9 +86,7 @@ class _Search:
 
     def __init__(self, kernel: _Kernel, handicap: Floats, k: int) -> None:
         self.kernel, self.k = kernel, k
-        self.handicap = (
-            handicap  # -log q², zero for the best rows and infinite once picked.
-        )
+        self.handicap = handicap  # -log q², zero for the best rows and infinite once picked.
         self.picks: list[int] = []
         self.factor = np.empty((k, len(handicap)))  # Column i is chol(K_SS)⁻¹ K_Si.
         self.explained = np.zeros(len(handicap))
@@ -116,9 +99,7 @@ class _Search:
             picks.append(int(log_explained.argmin()))
             added = 2 * self.kernel.gamma * self.kernel.closeness(picks[-1])
             matters = np.flatnonzero(added > log_explained - 40)
-            log_explained[matters] = np.logaddexp(
-                log_explained[matters], added[matters]
-            )
+            log_explained[matters] = np.logaddexp(log_explained[matters], added[matters])
             log_explained[picks[-1]] = np.inf
         for start in range(0, len(picks), SHORTLIST):
             block = np.array(picks[start : start + SHORTLIST])
@@ -142,9 +123,7 @@ class _Search:
         for count in range(self.k):
             if count == len(self.picks):
                 self.picks.append(int(closeness.argmin()))
-            np.maximum(
-                closeness, self.kernel.closeness(self.picks[count]), out=closeness
-            )
+            np.maximum(closeness, self.kernel.closeness(self.picks[count]), out=closeness)
             closeness[self.picks[count]] = np.inf
 
     def _play_round(self, shortlist: Indices, bound: float) -> None:
@@ -166,12 +145,13 @@ class _Search:
             handicap[best] = np.inf
             won.append(best)
 
+        if len(self.picks) + len(won) == self.k:  # The dearest update is one that nothing needs.
+            self.picks += shortlist[won].tolist()
+            return
         block = self.kernel(shortlist[won])
         block -= columns[:, won].T @ known
         triangle = factor[: len(won), won]
-        self._record(
-            shortlist[won], dtrsm(1.0, triangle, block.T, side=1, overwrite_b=True).T
-        )
+        self._record(shortlist[won], dtrsm(1.0, triangle, block.T, side=1, overwrite_b=True).T)
 
     def _record(self, picks: Indices, factor_rows: Floats) -> None:
         self.factor[len(self.picks) : len(self.picks) + len(picks)] = factor_rows

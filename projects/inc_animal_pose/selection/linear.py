@@ -27,13 +27,9 @@ def clustered_kdpp(features: ArrayLike, k: int, seed: int = 0) -> Indices:
     rows = rows[order]
     centres, _ = kmeans(rows, math.ceil(k / rows.shape[1]), iter=3, rng=seed)
     cluster_of = cdist(rows, centres).argmin(axis=1)
-    clusters = [
-        np.flatnonzero(cluster_of == cluster) for cluster in np.unique(cluster_of)
-    ]
+    clusters = [np.flatnonzero(cluster_of == cluster) for cluster in np.unique(cluster_of)]
     queues = [_linear_greedy(rows, members) for members in clusters]
-    in_turn = (
-        pick for turn in zip_longest(*queues) for pick in turn if pick is not None
-    )
+    in_turn = (pick for turn in zip_longest(*queues) for pick in turn if pick is not None)
     return order[list(islice(in_turn, k))]
 
 
@@ -49,9 +45,7 @@ def _linear_greedy(rows: Floats, members: Indices) -> Iterator[int]:
                 break
             yield int(members[best])
             if gains[best] > 0:
-                residual -= np.outer(
-                    residual @ residual[best], residual[best] / gains[best]
-                )
+                residual -= np.outer(residual @ residual[best], residual[best] / gains[best])
             members, residual = (
                 np.delete(members, best),
                 np.delete(residual, best, axis=0),

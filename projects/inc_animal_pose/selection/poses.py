@@ -6,9 +6,7 @@ from numpy.typing import ArrayLike
 from .rows import Floats
 
 
-def pose_features(
-    keypoints: ArrayLike, labelled: ArrayLike, boxes: ArrayLike
-) -> Floats:
+def pose_features(keypoints: ArrayLike, labelled: ArrayLike, boxes: ArrayLike) -> Floats:
     """Return (N, 3K) rows of x, y and a labelled flag for each keypoint (equation 1).
 
     `keypoints` is (N, K, 2) in pixels, `labelled` (N, K) and `boxes` (N, 4) as x0, y0, x1, y1.

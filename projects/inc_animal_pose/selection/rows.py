@@ -13,13 +13,9 @@ def checked_rows(features: ArrayLike, k: int) -> Floats:
     if rows.ndim != 2 or rows.shape[1] == 0:
         raise ValueError(f"features must have shape (rows, columns), not {rows.shape}")
     if not np.isfinite(rows).all():
-        raise ValueError(
-            "features contain NaN or infinity; zero the unlabelled coordinates"
-        )
+        raise ValueError("features contain NaN or infinity; zero the unlabelled coordinates")
     if not isinstance(k, int | np.integer) or not 0 <= k <= len(rows):
-        raise ValueError(
-            f"k must be a whole number from 0 to the {len(rows)} rows, not {k!r}"
-        )
+        raise ValueError(f"k must be a whole number from 0 to the {len(rows)} rows, not {k!r}")
     return rows
 
 
@@ -34,9 +30,7 @@ def typical_first(rows: Floats) -> Indices:
     values = np.ascontiguousarray(rows + 0.0)  # Adding zero turns -0.0 into 0.0.
     by_bytes = np.argsort(values.view(f"V{values[0].nbytes}").ravel(), kind="stable")
     values = values[by_bytes]
-    return by_bytes[
-        np.argsort(squared_norms(values - values.mean(axis=0)), kind="stable")
-    ]
+    return by_bytes[np.argsort(squared_norms(values - values.mean(axis=0)), kind="stable")]
 
 
 def squared_norms(rows: Floats) -> Floats:

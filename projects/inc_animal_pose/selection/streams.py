@@ -12,9 +12,7 @@ import numpy as np
 from .rows import Indices
 
 
-def reservoir(
-    stored: int, arriving: int, seen: int, size: int, seed: int = 0
-) -> Indices:
+def reservoir(stored: int, arriving: int, seen: int, size: int, seed: int = 0) -> Indices:
     """Reservoir sampling, as in DER++: all animals so far are equally likely to be held.
 
     `seen` counts the animals that arrived earlier, of which `stored` remain.
@@ -50,6 +48,4 @@ def greedy_balance(
             largest = max(held.values(), key=len)
             largest.pop(rng.integers(len(largest)))
         own.append(index)
-    return np.array(
-        sorted(index for group in held.values() for index in group), dtype=np.intp
-    )
+    return np.array(sorted(index for group in held.values() for index in group), dtype=np.intp)

@@ -11,7 +11,7 @@ from .spline import Image, Points, Spline, warp_image
 Limb = Sequence[int]  # The indices of an elbow, a knee and a paw.
 
 MAX_STRETCH = 2.0
-BORDER_PINS = 4  # On each side of the crop.
+BORDER = np.array([xy for xy in np.ndindex(5, 5) if 0 in xy or 4 in xy]) / 4  # Of a unit square.
 RETRIES = (1.0, -1.0, 0.5, -0.5)  # What becomes of an angle that the picture cannot take.
 
 
@@ -73,15 +73,7 @@ def control_points(
     """Return the labelled points, the middle of each bone (to keep it straight) and the border."""
     bones = [bone for limb in limbs for bone in pairwise(limb) if known[list(bone)].all()]
     middles = pose[np.array(bones, dtype=int).reshape(-1, 2)].mean(axis=1)
-    return np.concatenate([pose[known], middles, _UNIT_BORDER * (size[0] - 1, size[1] - 1)])
-
-
-_UNIT_BORDER = (
-    np.array(
-        [xy for xy in np.ndindex(BORDER_PINS + 1, BORDER_PINS + 1) if {0, BORDER_PINS} & {*xy}]
-    )
-    / BORDER_PINS
-)
+    return np.concatenate([pose[known], middles, BORDER * (size[0] - 1, size[1] - 1)])
 
 
 def _within(points: Points, size: tuple[int, int]) -> bool:
