@@ -47,7 +47,8 @@ def _greedy(boxes: np.ndarray, overlap: float, by_union: bool, limit: int) -> np
             whole = (x2 - x1) * (y2 - y1)
             if by_union:
                 whole += (right - left) * (bottom - top) - common
-            if common > overlap * whole:
+            # Nested windows often overlap by exactly a half, which rounding must not decide.
+            if common > (overlap + 1e-9) * whole:
                 break
         else:
             kept[count] = index

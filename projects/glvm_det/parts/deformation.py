@@ -37,7 +37,7 @@ class Deformations:
                 self._costs[axis, phase : phase + len(costs), lane] = costs
 
     def best(self, responses: np.ndarray) -> np.ndarray:
-        """Give the maximum of response minus cost. As in ``responses``, the edges go on for ever."""
+        """Give the maximum of response minus cost. Here too, the edges go on for ever."""
         return _maximise(responses, self._costs, self._step, self._radius, self._border)
 
 

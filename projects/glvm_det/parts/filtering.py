@@ -20,7 +20,7 @@ _TILE = _STEP + SIZE - 1
 _BATCH = 2 * _STEP  # tiles transformed together, so that their data stay in the cache
 
 # Interpolation points, with infinity as the tenth. These keep float32 rounding low.
-_POINTS = np.array([0, 1, -1, 1 / 2, -1 / 2, 2, -2, 4, -1 / 4])
+_POINTS = np.array([0, 1 / 2, -1 / 2, 2, -2, 3 / 4, -3 / 4, 4 / 3, -4 / 3])
 
 
 def _powers(count: int) -> np.ndarray:
@@ -115,7 +115,7 @@ def _five_rows(lanes: int) -> Callable[..., None]:
     return multiply
 
 
-_narrow, _medium, _wide = (_five_rows(vectors * LANES) for vectors in (1, 2, 3))
+_narrow, _wide = _five_rows(LANES), _five_rows(2 * LANES)
 
 
 @njit(_nrt=False, forceinline=True)  # without reference counts, which would cost more than it does
@@ -126,12 +126,10 @@ def _multiply(out: _Matrix, left: _Matrix, right: _Matrix, shape: tuple[int, int
         into = (out[0], out[1] + row * out[2], out[2])
         factors = (left[0], left[1] + row * left[2], left[2])
         column = 0
-        while columns - column > 2 * LANES:
+        while columns - column > LANES:
             _wide(into, factors, right, depth, column)
-            column += 3 * LANES
-        if columns - column > LANES:
-            _medium(into, factors, right, depth, column)
-        elif columns > column:
+            column += 2 * LANES
+        if columns > column:
             _narrow(into, factors, right, depth, column)
 
 
