@@ -12,17 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from inc_animal_pose.labels.conventions import settle_boxes
 from inc_animal_pose.labels.matching import match_keypoints
-from inc_animal_pose.labels.model import UNNAMED, Animal, Labels
-from inc_animal_pose.labels.names import species_name
+from inc_animal_pose.labels.model import Animal, Labels, category_species
 from inc_animal_pose.labels.parsing import coordinates, located
 from inc_animal_pose.labels.pictures import Picture, locate_files
 from inc_animal_pose.labels.skeleton import Skeleton
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.files import read_json
-
-#: Category names that converters write when they don't know the species.
-_PLACEHOLDER = re.compile(r"animals?|objects?|skeleton[-_ ]?\d*|")
 
 
 @dataclass(frozen=True)
@@ -55,13 +52,14 @@ def read_coco(path: Path, images: Path | None) -> Labels:
                 box = _box(annotation, corners=official)
                 animals.append(Animal.from_points(picture, category.species, points, box))
     empty = animals.count(None)
-    return Labels(
+    labels = Labels(
         path,
         skeleton,
         tuple(dict.fromkeys(pictures.values())),
         tuple(filter(None, animals)),
-        notes=(f"{empty} annotations have no box and no keypoint.",) if empty else (),
+        notes=(f"Annotations with no box and no keypoint: {empty} left out.",) if empty else (),
     )
+    return settle_boxes(labels, corners=official)
 
 
 def _folders(path: Path) -> list[Path]:
@@ -136,9 +134,8 @@ def _categories(
             merged = merged or own
             match = match_keypoints(merged, own)
         merged = match.merged
-        species = species_name(record["name"])
         categories[identifier] = _Category(
-            UNNAMED if _PLACEHOLDER.fullmatch(species) else species,
+            category_species(record["name"]),
             [merged.keypoints.index(match.renames[name]) for name in own.keypoints],
         )
     return merged, categories

@@ -1,5 +1,6 @@
 """Labels, in the one form that every reader gives."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,6 +20,14 @@ UNNAMED = "animal"
 #: A box derived from keypoints reaches this share of its longer side beyond them.
 KEYPOINT_MARGIN = 0.1
 _SMALLEST_BOX = 16.0
+#: Class names that converters write when they don't know the species.
+_PLACEHOLDER = re.compile(r"animals?|objects?|skeleton[-_ ]?\d*|")
+
+
+def category_species(category: str) -> str:
+    """The species that a file's class name stands for."""
+    species = species_name(category)
+    return UNNAMED if _PLACEHOLDER.fullmatch(species) else species
 
 
 @dataclass(frozen=True, eq=False)

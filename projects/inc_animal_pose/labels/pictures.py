@@ -52,7 +52,10 @@ class Picture:
 
     @cached_property
     def _size(self) -> tuple[int, int]:
-        return self.stated_size or image_size(self.path)
+        return self.stated_size or self._measure()
+
+    def _measure(self) -> tuple[int, int]:
+        return image_size(self.path)
 
 
 def locate_files(names: Iterable[str], folders: Sequence[Path]) -> dict[str, Path]:
