@@ -4,7 +4,9 @@ Such a model is a grammar with one-based indices. The start symbol has a rule fo
 whose symbols are the root and the parts; each of those has one rule that deforms a filter.
 """
 
-from pathlib import Path
+import io
+import struct
+import zlib
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,15 @@ from glvm_det.features.hog import HOG_MIRROR, HogFeatures
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import Component, Part, PartModel, mirror_cells
 
+MAX_BYTES = 16 << 20
+"""The most that a model may unpack to. The release's take under 1 MiB."""
+_HEADER_BYTES = 128
+_COMPRESSED = 15
 
-def read_release5(path: Path, device: str = "cpu") -> Detector:
+
+def read_release5(content: bytes, device: str = "cpu") -> Detector:
     """Read a mixture of star models. Mirror images stay separate components, in their order."""
-    from scipy.io import loadmat
-
-    grammar = loadmat(path, simplify_cells=True, variable_names=["model"])["model"]
+    grammar = _grammar(content)
     if grammar["type"] != "M" or grammar["features"]["extra_octave"]:
         raise ValueError("only mixtures of star models without an extra octave are supported")
     rules = _listed(grammar["rules"][int(grammar["start"]) - 1])
@@ -38,6 +43,36 @@ def read_release5(path: Path, device: str = "cpu") -> Detector:
     )
     features = HogFeatures(int(grammar["sbin"]), int(grammar["interval"]))
     return Detector(features, (model,), device=device)
+
+
+def _grammar(content: bytes) -> dict[str, Any]:
+    from scipy.io.matlab import MatReadError, loadmat
+
+    try:
+        _check_archive(content)
+        return loadmat(io.BytesIO(content), simplify_cells=True, variable_names=["model"])["model"]
+    except (MatReadError, OSError, MemoryError, struct.error, zlib.error) as error:
+        raise ValueError(error) from None
+
+
+def _check_archive(content: bytes) -> None:
+    """Verify sizes and checksums first: SciPy parses as it unpacks, and trusts what it finds."""
+    if content[_HEADER_BYTES - 4 : _HEADER_BYTES] != b"\x00\x01IM":
+        raise ValueError("it is not in MATLAB's -v7 format")
+    start, unpacked = _HEADER_BYTES, 0
+    while start < len(content):
+        kind, size = struct.unpack_from("<II", content, start)
+        variable = content[start + 8 : start + 8 + size]
+        whole = len(variable) == size
+        if kind == _COMPRESSED:
+            stream = zlib.decompressobj()
+            variable = stream.decompress(variable, MAX_BYTES + 1)
+            whole = stream.eof
+        start, unpacked = start + 8 + size, unpacked + len(variable)
+        if unpacked > MAX_BYTES:
+            raise ValueError(f"it unpacks to over {MAX_BYTES >> 20} MiB")
+        if not whole:
+            raise ValueError("it is cut short")
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Part models as the backbone, head and detector of MMDetection."""

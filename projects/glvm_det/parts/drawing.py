@@ -1,0 +1,137 @@
+"""Pictures of detections with their evidence, and of models.
+
+Evidence for the class is blue, and evidence against it is vermilion.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from glvm_det.features.hog import HogFeatures
+from glvm_det.parts.detector import Detection, Detector
+from glvm_det.parts.evidence import Evidence
+from glvm_det.parts.model import Component, PartModel
+
+Colour = tuple[int, int, int]
+OBJECT: Colour = (240, 228, 66)
+FOR: Colour = (86, 180, 233)
+AGAINST: Colour = (255, 104, 40)
+_CELL = 10  # pixels on a side of a part's cell
+_GAP = 12
+_TITLE = 20
+
+
+def draw_detections(
+    image: np.ndarray, detections: Sequence[Detection], explained: int = 3
+) -> np.ndarray:
+    """Draw all boxes on a copy of an RGB image, and the evidence of the first ``explained``.
+
+    A part is labelled with what it added to the margin, and so is the window of the strongest
+    negative component.
+    """
+    picture = Image.fromarray(image)
+    pen = ImageDraw.Draw(picture)
+    size = max(11, max(picture.size) // 55)
+    for detection in detections[:explained]:
+        _draw_parts(pen, detection.evidence, size)
+        if rival := detection.rival:
+            _frame(pen, rival.window, AGAINST, f"rival {-rival.score:+.2f}", size)
+    for detection in reversed(detections):
+        label = f"{detection.name} {detection.score:.2f}"
+        _frame(pen, detection.box, OBJECT, label, size * 4 // 3, above=True)
+    return np.array(picture)
+
+
+def _draw_parts(pen: ImageDraw.ImageDraw, evidence: Evidence, size: int) -> None:
+    for part in sorted(evidence.parts, key=lambda part: part.negative):
+        _frame(pen, part.box, AGAINST if part.negative else FOR, f"{part.contribution:+.2f}", size)
+
+
+def _frame(
+    pen: ImageDraw.ImageDraw,
+    box: np.ndarray,
+    colour: Colour,
+    label: str = "",
+    size: int = 12,
+    above: bool = False,
+) -> None:
+    left, top, right, bottom = box.tolist()
+    pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), None, colour, size // 6)
+    if label:
+        font = ImageFont.load_default(size)
+        x, y = max(left, 0), max(top - above * (size + 2), 0)
+        pen.rectangle((x, y, x + font.getlength(label) + 3, y + size + 2), colour)
+        pen.text((x + 2, y), label, "black", font)
+
+
+def draw_model(detector: Detector) -> np.ndarray:
+    """Draw a row for each component: its root, its parts, and what it costs to move them.
+
+    HOG filters show their positive weights as edges, and other filters their strength per cell.
+    Costs are dark where they are low. Mirror images that are tied to a component are left out.
+    """
+    as_edges = isinstance(detector.features, HogFeatures)
+    rows = [
+        _component_row(model, component, f"{model.name}: {kind} {index}", colour, as_edges)
+        for model in detector.models
+        for kind, colour, mixture in (
+            ("component", OBJECT, model.components),
+            ("negative component", AGAINST, model.negative_components),
+        )
+        for index, component in enumerate(mixture)
+    ]
+    picture = Image.new("RGB", (max(row.width for row in rows), sum(row.height for row in rows)))
+    top = 0
+    for row in rows:
+        picture.paste(row, (0, top))
+        top += row.height
+    return np.array(picture)
+
+
+def _component_row(
+    model: PartModel, component: Component, title: str, colour: Colour, as_edges: bool
+) -> Image.Image:
+    root_cell = 2 * _CELL
+    part_cell = root_cell >> model.part_octave
+    root = _filter_picture(component.root, root_cell, as_edges)
+    boxes = [np.array([0, 0, *root.size])] + [
+        np.r_[part.anchor[::-1], np.add(part.anchor, part.shape)[::-1]] * part_cell
+        for part in component.parts
+    ]
+    start, end = np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]
+    width, height = (end - start + _GAP).tolist()
+    row = Image.new("RGB", (max(3 * width + _GAP, 240), height + _TITLE))
+    pen = ImageDraw.Draw(row)
+    pen.text((_GAP, 3), title, colour, ImageFont.load_default(13))
+
+    def panel(number: int, box: np.ndarray, content: Image.Image, frame: Colour) -> None:
+        moved = box + np.tile(np.array([_GAP + number * width, _TITLE]) - start, 2)
+        row.paste(content.resize((box[2:] - box[:2]).tolist()), moved[:2].tolist())
+        _frame(pen, moved, frame)
+
+    panel(0, boxes[0], root, colour)
+    layers = sorted(zip(component.parts, boxes[1:], strict=True), key=lambda pair: pair[0].negative)
+    for part, box in layers:
+        frame = AGAINST if part.negative else FOR
+        down, across = part.costs(model.radius)
+        panel(1, box, _filter_picture(part.filter, part_cell, as_edges), frame)
+        panel(2, box, _grey(np.minimum(down[:, None] + across, 1), white=1), frame)
+    return row
+
+
+def _filter_picture(weights: np.ndarray, cell: int, as_edges: bool) -> Image.Image:
+    if not as_edges:
+        shades = np.kron(np.linalg.norm(weights, axis=2), np.ones((cell, cell)))
+        return _grey(shades, shades.max())
+    strengths = weights[..., :27].clip(0).reshape(*weights.shape[:2], 3, 9).sum(axis=2)
+    # An edge runs across its gradient: a stroke holds the points with no offset along it.
+    y, x = np.mgrid[:cell, :cell] - (cell - 1) / 2
+    angles = np.radians(20 * np.arange(9))[:, None, None]
+    strokes = (1 - abs(x * np.cos(angles) + y * np.sin(angles))).clip(0)
+    shades = np.einsum("rco,oyx->rycxo", strengths, strokes).max(axis=-1)
+    return _grey(shades.reshape(len(weights) * cell, -1), shades.max())
+
+
+def _grey(values: np.ndarray, white: float) -> Image.Image:
+    return Image.fromarray((255 * values.clip(0) / max(white, 1e-12)).astype(np.uint8))
