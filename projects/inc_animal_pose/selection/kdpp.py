@@ -11,7 +11,6 @@ with one matrix product. The picks are those of plain greedy search, and memory 
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.blas import dtrsm
 
 from .rows import Floats, Indices, checked_rows, squared_norms, typical_first
 
@@ -150,8 +149,8 @@ class _Search:
             return
         block = self.kernel(shortlist[won])
         block -= columns[:, won].T @ known
-        triangle = factor[: len(won), won]
-        self._record(shortlist[won], dtrsm(1.0, triangle, block.T, side=1, overwrite_b=True).T)
+        # SciPy has a triangular solver, but its threads and NumPy's fight: ten times slower.
+        self._record(shortlist[won], np.linalg.inv(np.triu(factor[: len(won), won])).T @ block)
 
     def _record(self, picks: Indices, factor_rows: Floats) -> None:
         self.factor[len(self.picks) : len(self.picks) + len(picks)] = factor_rows

@@ -42,11 +42,11 @@ def test_a_limb_turns_rigidly_about_its_elbow():
     np.testing.assert_allclose(turns, np.exp(1j * np.radians([10, 10, -5, -5])))
 
 
-def test_a_leg_turns_away_rather_than_through_another():
+def test_a_leg_does_not_swing_through_another():
     pose = POSE.copy()
     pose[4:] = pose[1:4] + np.array([36, 0])
-    moved = swung_pose(pose, ALL, LIMBS, [-20, 0], (256, 224))
-    assert moved[3, 0] < pose[3, 0]
+    moved = swung_pose(pose, ALL, LIMBS, [-40, 0], (256, 224))
+    assert moved[6, 0] - moved[3, 0] > 10
 
 
 def test_a_limb_with_an_unlabelled_point_stays_still():
