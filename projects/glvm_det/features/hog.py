@@ -4,10 +4,10 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
-import cv2
 import numpy as np
 
 from glvm_det.features.pyramid import Pyramid
+from glvm_det.features.resizing import resize
 from glvm_det.simd import LANES, element, kernel, load, splat, store, total
 from mmfauna_runtime.errors import UserError
 
@@ -85,12 +85,6 @@ def hog(image: np.ndarray, cell_size: int = 8) -> np.ndarray:
     """
     (cells,) = _cells(np.ascontiguousarray(image, np.float32), cell_size)
     return cells[1:-1, 1:-1].copy()
-
-
-def resize(image: np.ndarray, scale: float) -> np.ndarray:
-    """Shrink a float32 image by averaging areas."""
-    height, width = (int(side * scale + 0.5) for side in image.shape[:2])
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _cells(image: np.ndarray, *cell_sizes: int) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ from mmfauna_runtime.errors import UserError
 
 @CheckpointLoader.register_scheme(r".*\.(mat|safetensors)$", force=True)
 def load_detector_checkpoint(filename: str, map_location: object = None) -> dict[str, Any]:
-    """Open a detector for ``load_from`` and ``init_detector``. Other safetensors load as weights."""
+    """Open a detector for ``load_from`` and ``init_detector``. Other tensors load as usual."""
     if holds_other_tensors(filename):
         return load_file(filename)
     detector = load_detector(filename)

@@ -74,7 +74,7 @@ class GDPMHead(nn.Module):
         return Scorer(detector.models, detector.device).score(pyramid)
 
     def predict(self, pyramid: Pyramid) -> InstanceData:
-        """Give ``bboxes``, ``scores`` and ``labels``, and the ``detections`` with their evidence."""
+        """Give ``bboxes``, ``scores`` and ``labels``, and ``detections`` with their evidence."""
         detector = self.loaded()
         classes = self.classes or detector.names
         found = detector.detect_in(pyramid, self.threshold, self.box_regression, self.limit)
