@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -17,8 +17,14 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 16
 """The floats in the widest register. Arrays read in vectors are padded to a multiple of it."""
 
+REGISTER = LANES if binding.get_host_cpu_features().get("avx512f") else LANES // 2
+"""The floats in a vector of which this CPU holds at least 16 in its registers."""
+
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 """Compiles a function once, keeps it on disk, and lets other threads run meanwhile."""
+
+inlined = njit(_nrt=False, forceinline=True, error_model="numpy")
+"""Compiles a helper into its callers, without reference counts, which would outweigh its work."""
 
 
 def round_up(count: int, multiple: int = LANES) -> int:
