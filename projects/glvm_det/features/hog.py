@@ -57,14 +57,18 @@ class HogFeatures:
         coarse = 1 + math.floor(interval * math.log2(min(height, width) / (5 * size)))
         count = interval + coarse if coarse > 0 else 0
         pixels = np.ascontiguousarray(image, np.float32)
+        # Nested windows often overlap by exactly a half, so that rounding decides which are
+        # suppressed. Scales are rounded as in voc-release5, to keep the same ones.
+        scales = [1 / (2 ** (1 / interval)) ** first for first in range(interval)]
         levels = {}
         for first in range(min(interval, count)):
-            scaled = resize(pixels, 2 ** (-first / interval))
+            scaled = resize(pixels, scales[first])
             levels[first], levels[first + interval] = _cells(scaled, size // 2, size)
             for level in range(first + 2 * interval, count, interval):
                 scaled = resize(scaled, 0.5)
                 (levels[level],) = _cells(scaled, size)
-        strides = size / 2 * 2 ** (np.arange(count) / interval)
+        octaves, steps = np.divmod(np.arange(count), interval)
+        strides = size / 2 / np.take(scales, steps) * 2**octaves
         return Pyramid(
             levels=tuple(levels[level] for level in range(count)),
             strides=np.stack([strides, strides], axis=1),

@@ -45,8 +45,9 @@ class Pyramid:
 
         ``level`` and ``shape`` may be given once, or for each position.
         """
-        corners = np.concatenate([positions, positions + np.array(shape)], axis=-1)
-        return (corners * np.tile(self.strides[level], 2))[..., [1, 0, 3, 2]]
+        starts = positions * self.strides[level]
+        ends = starts + shape * self.strides[level]
+        return np.concatenate([starts[..., ::-1], ends[..., ::-1]], axis=-1)
 
 
 class Features(Protocol):

@@ -47,8 +47,7 @@ def _greedy(boxes: np.ndarray, overlap: float, by_union: bool, limit: int) -> np
             whole = (x2 - x1) * (y2 - y1)
             if by_union:
                 whole += (right - left) * (bottom - top) - common
-            # Nested windows often overlap by exactly a half, which rounding must not decide.
-            if common > (overlap + 1e-9) * whole:
+            if common / whole > overlap:
                 break
         else:
             kept[count] = index
