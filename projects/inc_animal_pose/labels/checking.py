@@ -105,5 +105,6 @@ def _obstacle(labelled: Labels, faults: dict[Picture, str]) -> str | None:
     if 2 * len(faults) > len(labelled.pictures):
         picture, fault = next(iter(faults.items()))
         hint = "" if picture.path.exists() else " If they are elsewhere, give --images FOLDER."
-        return f"{len(faults)} of its {len(labelled.pictures)} images are missing or unusable. {fault}{hint}"
+        share = f"{len(faults)} of its {len(labelled.pictures)}"
+        return f"{share} images are missing or unusable. {fault}{hint}"
     return None

@@ -4,7 +4,7 @@ Animal-Pose maps image ids to names, gives boxes as corners and nests its keypoi
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,25 +51,34 @@ def read_coco(path: Path, images: Path | None) -> Labels:
                 picture = _referred(annotation, "image_id", pictures)
                 box = _box(annotation, corners=official)
                 animals.append(Animal.from_points(picture, category.species, points, box))
-    empty = animals.count(None)
+    counted = {
+        "Annotations with no box and no keypoint, left out": animals.count(None),
+        "Annotations with keypoint scores, which look like predictions": sum(
+            "keypoint_scores" in annotation for annotation in annotations
+        ),
+    }
     labels = Labels(
         path,
         skeleton,
         tuple(dict.fromkeys(pictures.values())),
         tuple(filter(None, animals)),
-        notes=(f"Annotations with no box and no keypoint: {empty} left out.",) if empty else (),
+        notes=tuple(f"{title}: {count}." for title, count in counted.items() if count),
+        category_ids={categories[key].species: n for key, n in _whole_numbers(categories).items()},
     )
     return settle_boxes(labels, corners=official)
 
 
 def _folders(path: Path) -> list[Path]:
-    """Where data sets keep their images: beside the file, or beside its ``annotations/``."""
+    """Where data sets keep their images: beside the file, or beside its ``annotations/``.
+
+    The names in our own results start from the working folder.
+    """
     here = path.absolute().parent
     split = re.split(r"[_-]", path.stem)[-1]
     folders = [here / "images" / split, here / "images", here / split, here]
     if here.name.casefold() == "annotations":
         folders += [here.parent / name for name in (f"images/{split}", "images", split, "data", "")]
-    return folders
+    return [*folders, Path.cwd()]
 
 
 def _records(content: dict[str, Any], key: str) -> list[dict[str, Any]]:
@@ -82,6 +91,12 @@ def _records(content: dict[str, Any], key: str) -> list[dict[str, Any]]:
 def _identifier(value: Any) -> str:
     """Ids 7, 7.0 and "7" are one."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _whole_numbers(identifiers: Collection[str]) -> dict[str, int]:
+    """The ids as numbers, which results can keep; none unless all are numbers."""
+    whole = all(re.fullmatch(r"0|[1-9][0-9]{0,17}", identifier) for identifier in identifiers)
+    return {identifier: int(identifier) for identifier in identifiers if whole}
 
 
 def _by_id(content: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
@@ -108,13 +123,14 @@ def _pictures(records: dict[str, dict[str, Any]], folders: list[Path]) -> dict[s
         if not isinstance(record.get("file_name"), str) or not record["file_name"].strip():
             raise UserError(f"image {identifier} has no 'file_name'.")
     paths = locate_files((record["file_name"] for record in records.values()), folders)
-    pictures = {}
+    pictures, numbers = {}, _whole_numbers(records)
     for identifier, record in records.items():
         size = coordinates(
             [record.get("width"), record.get("height")], f"image {identifier}'s size"
         )
         stated = (int(size[0]), int(size[1])) if size.ndim == 1 and (size >= 1).all() else None
-        pictures[identifier] = Picture(paths[record["file_name"]], record["file_name"], stated)
+        name = record["file_name"]
+        pictures[identifier] = Picture(paths[name], name, stated, numbers.get(identifier))
     return pictures
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +83,7 @@ class Labels:
         pictures: Every picture, including those with no animal.
         shared: The pictures in which the file has several species, whichever were selected.
         notes: What the reader left out, for the user.
+        category_ids: Each species' id in a COCO file, if those are whole numbers.
     """
 
     source: Path
@@ -91,11 +92,19 @@ class Labels:
     animals: tuple[Animal, ...]
     shared: frozenset[Picture] = frozenset()
     notes: tuple[str, ...] = ()
+    category_ids: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def species(self) -> tuple[str, ...]:
         """The species, in order of first appearance."""
         return tuple(dict.fromkeys(animal.species for animal in self.animals))
+
+    @property
+    def files(self) -> list[Path]:
+        """The label file, its project's tables and the pictures: what no output may replace."""
+        folders = {picture.path.parent for picture in self.pictures} | {self.source}
+        tables = [table for folder in folders for table in folder.glob("CollectedData*")]
+        return [self.source, *tables, *dict.fromkeys(picture.path for picture in self.pictures)]
 
     def by_picture(self) -> dict[Picture, list[Animal]]:
         """The animals of each picture."""

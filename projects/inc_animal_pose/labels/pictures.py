@@ -10,11 +10,23 @@ from unicodedata import normalize
 
 import cv2
 import numpy as np
+import sleap_io
 from numpy.typing import NDArray
 
+from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.images import image_size, read_image
 
 THUMBNAIL_SIDE = 64
+#: sleap-io has no error class of its own: a damaged file surfaces as any of these.
+SLEAP_IO_ERRORS = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    MemoryError,
+)
 
 
 @dataclass(frozen=True)
@@ -25,11 +37,13 @@ class Picture:
         path: The file that holds the pixels.
         name: What the label file calls it.
         stated_size: Width and height according to the label file, if it says.
+        identifier: Its id in a COCO file, if those are whole numbers.
     """
 
     path: Path
     name: str
     stated_size: tuple[int, int] | None = field(default=None, compare=False)
+    identifier: int | None = field(default=None, compare=False)
 
     def read(self) -> NDArray[np.uint8]:
         """Decode the picture as RGB, (height, width, 3)."""
@@ -56,6 +70,32 @@ class Picture:
 
     def _measure(self) -> tuple[int, int]:
         return image_size(self.path)
+
+
+@dataclass(frozen=True)
+class VideoFrame(Picture):
+    """A frame of the video at `path`, or of the HDF5 `dataset` inside the package there."""
+
+    frame: int = 0
+    dataset: str | None = None
+
+    def read(self) -> NDArray[np.uint8]:
+        if not self.path.is_file():
+            raise UserError(f"{self.path} does not exist. Put the video beside the label file.")
+        try:
+            video = sleap_io.Video.from_filename(
+                str(self.path), dataset=self.dataset, keep_open=False
+            )
+            video.grayscale = False
+            pixels = video[self.frame]
+        except SLEAP_IO_ERRORS as error:
+            raise UserError(f"Frame {self.frame} of {self.path} can't be read: {error}") from None
+        if pixels.dtype != np.uint8:
+            raise UserError(f"{self.path} holds {pixels.dtype} frames. Convert it to 8 bits.")
+        return np.ascontiguousarray(np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3))).copy()
+
+    def _measure(self) -> tuple[int, int]:
+        return self.overview[0]
 
 
 def locate_files(names: Iterable[str], folders: Sequence[Path]) -> dict[str, Path]:

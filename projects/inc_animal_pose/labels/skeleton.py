@@ -90,6 +90,12 @@ class Skeleton:
             "limbs": [list(limb) for limb in self.limbs],
         }
 
+    def coco_category(self) -> dict[str, Any]:
+        """The skeleton's part of a COCO category. `flip_pairs` and `limbs` are our additions."""
+        facts = self.to_dict()
+        del facts["edges"]
+        return facts | {"skeleton": [[a + 1, b + 1] for a, b in self.edge_indices()]}
+
     def flip_indices(self) -> list[int] | None:
         """For each keypoint, the index of its mirror image; None if flipping is not allowed."""
         if self.flip_pairs is None:

@@ -1,48 +1,16 @@
 """Read SLEAP's ``.slp`` files and packages, through sleap-io."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import numpy as np
 import sleap_io
-from numpy.typing import NDArray
 
 from inc_animal_pose.labels.model import UNNAMED, Animal, Labels
 from inc_animal_pose.labels.parsing import coordinates, located
-from inc_animal_pose.labels.pictures import Picture, locate_files
+from inc_animal_pose.labels.pictures import SLEAP_IO_ERRORS, Picture, VideoFrame, locate_files
 from inc_animal_pose.labels.skeleton import Skeleton
 from mmfauna_runtime.errors import UserError
-
-#: sleap-io has no error class of its own: a damaged file surfaces as any of these.
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError)
-
-
-@dataclass(frozen=True)
-class VideoFrame(Picture):
-    """A frame of the video at `path`, or of the HDF5 `dataset` inside the package there."""
-
-    frame: int = 0
-    dataset: str | None = None
-
-    def read(self) -> NDArray[np.uint8]:
-        if not self.path.is_file():
-            raise UserError(f"{self.path} does not exist. Put the video beside the label file.")
-        try:
-            video = sleap_io.Video.from_filename(
-                str(self.path), dataset=self.dataset, keep_open=False
-            )
-            video.grayscale = False
-            pixels = video[self.frame]
-        except _DAMAGE as error:
-            raise UserError(f"Frame {self.frame} of {self.path} can't be read: {error}") from None
-        if pixels.dtype != np.uint8:
-            raise UserError(f"{self.path} holds {pixels.dtype} frames. Convert it to 8 bits.")
-        return np.ascontiguousarray(np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3))).copy()
-
-    def _measure(self) -> tuple[int, int]:
-        return self.overview[0]
 
 
 def read_sleap(path: Path, images: Path | None) -> Labels:
@@ -50,7 +18,7 @@ def read_sleap(path: Path, images: Path | None) -> Labels:
     try:
         # Videos stay closed: the file may name any path or address.
         project = sleap_io.load_slp(str(path.absolute()), open_videos=False)
-    except _DAMAGE as error:
+    except SLEAP_IO_ERRORS as error:
         raise UserError(f"{path} is not a readable SLEAP file ({error}). Save it again.") from None
     frames = [frame for frame in project.labeled_frames if frame.user_instances]
     instances = [instance for frame in frames for instance in frame.user_instances]

@@ -1,0 +1,37 @@
+"""Count a label file's animals, look for faults in it, and draw a contact sheet."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from mmfauna.options import add_label_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_label_options(parser)
+    parser.add_argument(
+        "--sheet",
+        type=Path,
+        metavar="IMAGE",
+        help="where to save the contact sheet (default: a temporary folder)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from inc_animal_pose.labels import read_labels
+    from inc_animal_pose.labels.checking import check_labels
+    from inc_animal_pose.labels.drawing import contact_sheet
+    from inc_animal_pose.labels.overview import count_table, describe_flips, sample_animals
+    from mmfauna_runtime.files import refuse_overwrite
+    from mmfauna_runtime.images import write_image
+
+    labels = read_labels(args.labels, species=args.species, images=args.images)
+    if args.sheet:
+        refuse_overwrite(args.sheet, labels.files)
+    report = check_labels(labels)
+    print(count_table(labels), describe_flips(labels.skeleton), sep="\n\n", end="\n\n")
+    print("\n".join(report.findings) or "No faults found.")
+    report.raise_if_untrainable()
+    sheet = args.sheet or Path(tempfile.mkdtemp(prefix="mmfauna-"), "contact-sheet.jpg")
+    write_image(sheet, contact_sheet(sample_animals(report.usable), labels.skeleton))
+    print(f"Animals that can be trained on: {len(report.usable.animals)}. Contact sheet: {sheet}")

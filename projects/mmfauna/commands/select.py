@@ -1,0 +1,34 @@
+"""Pick the K labelled animals whose poses differ most."""
+
+import argparse
+from pathlib import Path
+
+from mmfauna.options import add_label_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_label_options(parser)
+    parser.add_argument("-k", "--k", required=True, type=int, help="how many animals to pick")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="save them as a COCO .json file")
+    parser.add_argument("--sheet", type=Path, metavar="IMAGE", help="draw them on a contact sheet")
+
+
+def run(args: argparse.Namespace) -> None:
+    from inc_animal_pose.labels import read_labels
+    from inc_animal_pose.labels.drawing import contact_sheet
+    from inc_animal_pose.labels.writing import write_labels
+    from mmfauna.selecting import select
+    from mmfauna_runtime.files import refuse_overwrite
+    from mmfauna_runtime.images import write_image
+
+    labels = read_labels(args.labels, species=args.species, images=args.images)
+    for output in filter(None, (args.out, args.sheet)):
+        refuse_overwrite(output, labels.files)
+    picked = select(labels, args.k)
+    if args.out:
+        write_labels(picked, args.out)
+    if args.sheet:
+        write_image(args.sheet, contact_sheet(picked.animals, picked.skeleton))
+    for animal in picked.animals:
+        box = " ".join(f"{edge:.0f}" for edge in animal.box)
+        print(animal.picture.name, animal.species, box, sep="\t")

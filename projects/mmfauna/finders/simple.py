@@ -1,0 +1,54 @@
+"""Finders that need no detector."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inc_animal_pose.labels import Labels
+from mmfauna.footage import Frame
+from mmfauna.results import Found
+
+if TYPE_CHECKING:
+    from inc_animal_pose.predictor import PosePredictor
+
+#: Gives the animals of each frame, best first.
+Finder = Callable[[Sequence[Frame]], list[list[Found]]]
+
+
+def labelled(labels: Labels) -> Finder:
+    """The boxes of a label file, numbered in its order."""
+    boxes = defaultdict(list)
+    for number, animal in enumerate(labels.animals):
+        boxes[animal.picture].append(Found(species=animal.species, box=animal.box, number=number))
+    return lambda frames: [boxes[frame.picture] for frame in frames]
+
+
+def whole_frame(species: str) -> Finder:
+    """One animal that fills each frame."""
+
+    def box(frame: Frame) -> np.ndarray:
+        return np.array([0, 0, frame.picture.width, frame.picture.height], np.float32)
+
+    return lambda frames: [[Found(species=species, box=box(frame))] for frame in frames]
+
+
+def located(predictor: "PosePredictor", species: str) -> Finder:
+    """One animal in each frame, where the pose model sees it on the whole frame."""
+
+    def find(frames: Sequence[Frame]) -> list[list[Found]]:
+        boxes = predictor.locate([frame.pixels for frame in frames])
+        return [[Found(species=species, box=np.asarray(box), box_score=None)] for box in boxes]
+
+    return find
+
+
+def otherwise(first: Finder, second: Finder) -> Finder:
+    """What `first` finds, and in the frames where that is nothing, what `second` does."""
+
+    def find(frames: Sequence[Frame]) -> list[list[Found]]:
+        found = zip(frames, first(frames), strict=True)
+        return [animals or second([frame])[0] for frame, animals in found]
+
+    return find

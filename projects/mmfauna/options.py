@@ -1,0 +1,59 @@
+"""Command-line options that several commands share. Nothing heavy is imported here."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mmfauna.finders.choosing import Search
+
+
+def add_label_options(parser: argparse.ArgumentParser) -> None:
+    """LABELS, and what `read_labels` takes with it."""
+    parser.add_argument(
+        "labels",
+        type=Path,
+        metavar="LABELS",
+        help="a COCO, Animal-Pose, DeepLabCut, SLEAP or YOLO-pose file or project",
+    )
+    parser.add_argument(
+        "--species",
+        nargs="+",
+        default=(),
+        metavar="NAME",
+        help="the species to use, or a name for the animals of a file that has none",
+    )
+    parser.add_argument(
+        "--images", type=Path, metavar="FOLDER", help="where the images are, if not by the labels"
+    )
+
+
+def add_search_options(parser: argparse.ArgumentParser) -> None:
+    """The model, and how its animals are found."""
+    parser.add_argument("--model", required=True, type=Path, metavar="DIR", help="a model folder")
+    parser.add_argument("--device", help="cpu or cuda (default: a GPU if there is one)")
+    group = parser.add_argument_group("finding the animals (by default, as suits the model)")
+    group.add_argument(
+        "--detector",
+        metavar="D",
+        help="a detector file, an MMDetection config, a Hub model, or 'frame' for the whole frame",
+    )
+    group.add_argument(
+        "--detector-checkpoint", metavar="FILE", help="the weights for an MMDetection config"
+    )
+    group.add_argument("--threshold", type=float, metavar="T", help="the lowest score of a box")
+    group.add_argument("--species", nargs="+", default=(), metavar="NAME", help="what to look for")
+    group.add_argument("--animals", type=int, metavar="N", help="the most animals in one frame")
+
+
+def search_from(args: argparse.Namespace) -> "Search":
+    """What the options of `add_search_options` ask for."""
+    from mmfauna.finders.choosing import Search
+
+    return Search(
+        detector=args.detector,
+        checkpoint=args.detector_checkpoint,
+        threshold=args.threshold,
+        species=args.species,
+        animals=args.animals,
+    )

@@ -1,0 +1,84 @@
+"""Predictions drawn on their images and videos."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inc_animal_pose.labels import Picture, Skeleton
+from inc_animal_pose.labels.drawing import draw_poses
+from inc_animal_pose.labels.pictures import VideoFrame
+from mmfauna import video
+from mmfauna.footage import Footage, Frame
+from mmfauna.results import Pose
+from mmfauna_runtime import images
+from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.files import safe_name
+
+
+class Renderer(ExitStack):
+    """Draws frames as they come. Leaving it as a context finishes the last video.
+
+    `target` is a video, which gets every frame; an image, for a single one; or a folder, which
+    gets an image for each image and an MP4 for each video, in the inputs' own folder tree.
+    """
+
+    def __init__(self, target: Path, footage: Footage, inputs: list[Path]) -> None:
+        super().__init__()
+        self._paths = _output_paths(target, footage)
+        taken = {_identity(path) for path in inputs if path.exists()}
+        for path in self._paths.values():
+            if path.exists() and _identity(path) in taken:
+                raise UserError(f"{path} is also an input. Choose another path for --render.")
+        self._video: tuple[Path, Callable[[NDArray[np.uint8]], None]] | None = None
+
+    def draw(self, frame: Frame, animals: list[Pose], skeleton: Skeleton, min_score: float) -> None:
+        pixels = draw_poses(
+            frame.pixels,
+            skeleton,
+            [animal.keypoints for animal in animals],
+            [animal.scores for animal in animals],
+            [animal.box for animal in animals],
+            [f"{animal.species} {animal.identity or ''}".strip() for animal in animals],
+            min_score,
+        )
+        source = frame.picture if frame.picture in self._paths else frame.picture.path
+        path = self._paths[source]
+        if path.suffix.lower() in images.SUFFIXES:
+            images.write_image(path, pixels)
+            return
+        if self._video is None or self._video[0] != path:
+            self.close()
+            rate = video.Video(source).rate if isinstance(source, Path) else video.DEFAULT_RATE
+            self._video = path, self.enter_context(video.writing_video(path, rate))
+        self._video[1](pixels)
+
+
+def _output_paths(target: Path, footage: Footage) -> dict[Picture | Path, Path]:
+    suffix = "" if target.is_dir() else target.suffix.lower()
+    one_image = len(footage.sources) == 1 and isinstance(footage.sources[0], Picture)
+    if suffix in video.WRITTEN_SUFFIXES or (suffix in images.SUFFIXES and one_image):
+        return dict.fromkeys(footage.sources, target)
+    if suffix in video.SUFFIXES | images.SUFFIXES or target.is_file():
+        raise UserError(f"These frames can't be drawn into {target}. Name a folder or an .mp4.")
+    root = os.path.commonpath([path.parent.resolve() for path in footage.paths])
+    return {source: target / _relative_output(source, root) for source in footage.sources}
+
+
+def _relative_output(source: Picture | Path, root: str) -> Path:
+    """A changed format adds its suffix, so that a.avi and a.mov stay apart."""
+    path = source if isinstance(source, Path) else source.path
+    path = path.parent.resolve().relative_to(root) / path.name
+    if isinstance(source, VideoFrame):
+        dataset = (source.dataset or "frame").replace("/", "_")
+        return path / f"{safe_name(dataset)}_{source.frame:06d}.jpg"
+    kept, added = ({".mp4"}, ".mp4") if isinstance(source, Path) else (images.SUFFIXES, ".jpg")
+    return path if path.suffix.lower() in kept else path.with_name(path.name + added)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,0 +1,38 @@
+"""Saving results in the format that a file's name asks for."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from mmfauna.results.coco import write_coco
+from mmfauna.results.deeplabcut import write_deeplabcut
+from mmfauna.results.model import Results
+from mmfauna.results.sleap import write_sleap
+from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.files import refuse_overwrite, replacing
+
+_WRITERS: dict[str, Callable[[Results, Path], None]] = {
+    ".json": write_coco,
+    ".csv": write_deeplabcut,
+    ".slp": write_sleap,
+}
+
+
+def check_destination(path: Path, inputs: Iterable[Path]) -> None:
+    """Raise now if results could not be saved at `path` later."""
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise UserError(
+            f"{path} names no format. Name a file that ends in .json (COCO), "
+            ".csv (DeepLabCut) or .slp (SLEAP)."
+        )
+    refuse_overwrite(path, inputs)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise UserError(f"{path.parent} can't be written to. Choose another folder.")
+
+
+def save_results(results: Results, path: Path) -> None:
+    """Write `results`, replacing a file at `path` only once the new one is whole."""
+    check_destination(path, results.inputs)
+    with replacing(path) as partial:
+        _WRITERS[path.suffix.lower()](results, partial)
