@@ -1,6 +1,5 @@
 """Registers the plugin with MMDetection: the target of a config's ``custom_imports``."""
 
-
 import glvm_det.datasets.registered
 import glvm_det.evaluation.metric
 import glvm_det.models.checkpoints

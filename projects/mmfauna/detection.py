@@ -17,7 +17,7 @@ from glvm_det.parts.storage import load_detector
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.images import image_size, read_image
 
-_PIXELS_IN_FLIGHT = 64_000_000
+_PIXELS_IN_FLIGHT = 32_000_000
 """Threads stop taking on images beyond this many pixels, which bounds memory."""
 
 
@@ -77,7 +77,7 @@ def detect(
     def work(path: Path) -> DetectedImage:
         image = read_image(path)
         try:
-            found = detector.detect(image, threshold, box_regression)
+            found = detector.detect(image, threshold, box_regression, limit=None)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
         return DetectedImage(path, image.shape[1], image.shape[0], found)

@@ -17,7 +17,7 @@ from torch import nn
 from glvm_det.features.hog import HogFeatures
 from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.detector import Detector
-from glvm_det.parts.scoring import ScoreMap, Scorer
+from glvm_det.parts.scoring import ScoreMap
 from glvm_det.parts.storage import detector_from_bytes, detector_to_bytes
 from mmfauna_runtime.errors import UserError
 
@@ -68,10 +68,9 @@ class GDPMHead(nn.Module):
             self.detector = replace(self.detector, device=device)
         return self.detector
 
-    def forward(self, pyramid: Pyramid) -> list[ScoreMap]:
-        """Score every root position."""
-        detector = self.loaded()
-        return Scorer(detector.models, detector.device).score(pyramid)
+    def forward(self, pyramid: Pyramid) -> list[list[ScoreMap]]:
+        """Score every root position, for each class."""
+        return self.loaded().score(pyramid)
 
     def predict(self, pyramid: Pyramid) -> InstanceData:
         """Give ``bboxes``, ``scores`` and ``labels``, and ``detections`` with their evidence."""
@@ -142,7 +141,7 @@ class PartDetector(BaseDetector):
 
     def _forward(
         self, batch_inputs: torch.Tensor, samples: list[DetDataSample] | None = None
-    ) -> list[list[ScoreMap]]:
+    ) -> list[list[list[ScoreMap]]]:
         return [self.bbox_head(pyramid) for pyramid in self.extract_feat(batch_inputs, samples)]
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:

@@ -12,10 +12,22 @@ MAX_PARTS = 32
 MAX_CELLS = 64
 """The most cells on a side of a root, and in a margin."""
 MAX_RADIUS = 16
+MAX_CHANNELS = 4096
+MAX_WEIGHT = 1e9
 
 
-def check_model(model: PartModel, channels: int) -> None:
-    """Raise a ``ValueError`` that names the first thing wrong with ``model``."""
+def check_model(model: PartModel, channels: int | None) -> None:
+    """Raise a ``ValueError`` that names the first thing wrong with ``model``.
+
+    ``channels`` is the pyramid's count, or None if that is not known.
+    """
+    _require(model.components, "a class has no components")
+    filtered = model.components[0].root.shape[-1]
+    _require(0 < filtered <= MAX_CHANNELS, f"filters have not 1 to {MAX_CHANNELS} channels")
+    if model.projection is not None:
+        _numbers(model.projection, (channels or len(model.projection), filtered), "projection")
+    if model.projection is not None or channels is None:
+        channels = filtered
     _require(isinstance(model.name, str) and model.name, "a class has no name")
     _require(_whole([model.part_octave], 0, 1), "part_octave is neither 0 nor 1")
     _require(_whole([model.radius], 0, MAX_RADIUS), f"radius is not from 0 to {MAX_RADIUS}")
@@ -30,7 +42,7 @@ def check_model(model: PartModel, channels: int) -> None:
         is_permutation = np.array_equal(np.sort(model.mirror), np.arange(channels))
         _require(is_permutation and model.mirror.dtype.kind in "iu", "mirror is no permutation")
     count = len(model.components) + len(model.negative_components)
-    _require(model.components and count <= MAX_VIEWS, f"there are not 1 to {MAX_VIEWS} components")
+    _require(count <= MAX_VIEWS, f"there are over {MAX_VIEWS} components")
     for component in (*model.components, *model.negative_components):
         _check_component(component, channels)
     if model.box_regression is not None:
@@ -69,4 +81,4 @@ def _whole(values: Iterable[Any], lowest: int, highest: int) -> bool:
 
 def _numbers(values: Any, shape: tuple[int, ...], name: str) -> None:
     _require(np.shape(values) == shape, f"{name} has shape {np.shape(values)}, not {shape}")
-    _require(np.isfinite(values).all(), f"{name} is not finite")
+    _require(np.all(np.abs(values) < MAX_WEIGHT), f"{name} is huge or not finite")

@@ -47,7 +47,7 @@ def _maximise(
 ) -> np.ndarray:
     height, width, lanes = responses.shape
     taps = costs.shape[1]
-    rows, columns = height // step + 2 * border, width // step + 2 * border
+    rows, columns = -(-height // step) + 2 * border, -(-width // step) + 2 * border
     reach = border * step + radius
     best = np.empty((rows, columns, lanes), np.float32)
     line = np.empty((columns * step + taps, lanes), np.float32)

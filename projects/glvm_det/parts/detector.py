@@ -56,12 +56,19 @@ class Detector:
     def _scorers(self) -> list[Scorer]:
         return [Scorer([model], self.device) for model in self.models]
 
+    def score(self, pyramid: Pyramid) -> list[list[ScoreMap]]:
+        """Give each class's margins at every root position."""
+        return [
+            scorer.score(model.projected(pyramid))
+            for model, scorer in zip(self.models, self._scorers, strict=True)
+        ]
+
     def detect(
         self,
         image: np.ndarray,
         threshold: float | None = None,
         box_regression: bool = True,
-        limit: int = 100,
+        limit: int | None = 100,
     ) -> list[Detection]:
         """Find the objects in a ``(height, width, 3)`` RGB image in 0-255, best first.
 
@@ -69,7 +76,7 @@ class Detector:
             image: The picture.
             threshold: The lowest score to report, in place of each class's own.
             box_regression: False reports the root window, clipped to the image.
-            limit: The most detections of each class.
+            limit: The most detections of each class, or None for all.
         """
         return self.detect_in(self.features.pyramid(image), threshold, box_regression, limit)
 
@@ -78,15 +85,16 @@ class Detector:
         pyramid: Pyramid,
         threshold: float | None = None,
         box_regression: bool = True,
-        limit: int = 100,
+        limit: int | None = 100,
     ) -> list[Detection]:
         """As ``detect``, on a pyramid that is already computed."""
         found: list[Detection] = []
         for label, (model, scorer) in enumerate(zip(self.models, self._scorers, strict=True)):
             if _fits(model, pyramid):
                 lowest = model.threshold if threshold is None else threshold
-                maps = scorer.score(pyramid)
-                found += _detections(label, model, pyramid, maps, lowest, box_regression, limit)
+                own = model.projected(pyramid)
+                maps = scorer.score(own)
+                found += _detections(label, model, own, maps, lowest, box_regression, limit)
         return sorted(found, key=lambda detection: -detection.score)
 
 
@@ -139,7 +147,7 @@ def _detections(
     maps: list[ScoreMap],
     threshold: float,
     refine: bool,
-    limit: int,
+    limit: int | None,
 ) -> list[Detection]:
     def survivors(found: np.ndarray, margins: np.ndarray) -> np.ndarray:
         (real,) = np.nonzero(boxes.has_area(found))

@@ -3,14 +3,15 @@
 Evidence for the class is blue, and evidence against it is vermilion.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from glvm_det.features.hog import HogFeatures
+from glvm_det.parts.boxes import suppress
 from glvm_det.parts.detector import Detection, Detector
-from glvm_det.parts.evidence import Evidence
 from glvm_det.parts.model import Component, PartModel
 
 Colour = tuple[int, int, int]
@@ -22,47 +23,58 @@ _GAP = 12
 _TITLE = 20
 
 
+class _Mark(NamedTuple):
+    box: np.ndarray
+    colour: Colour
+    label: str
+    size: int
+    above: bool = False
+
+
 def draw_detections(
     image: np.ndarray, detections: Sequence[Detection], explained: int = 3
 ) -> np.ndarray:
-    """Draw all boxes on a copy of an RGB image, and the evidence of the first ``explained``.
+    """Draw all boxes on a copy of an RGB image, and the evidence of the best ``explained``.
 
     A part is labelled with what it added to the margin, and so is the window of the strongest
-    negative component.
+    negative component. Evidence is left out where it would cover that of a better detection.
     """
     picture = Image.fromarray(image)
     pen = ImageDraw.Draw(picture)
     size = max(11, max(picture.size) // 55)
-    for detection in detections[:explained]:
-        _draw_parts(pen, detection.evidence, size)
-        if rival := detection.rival:
-            _frame(pen, rival.window, AGAINST, f"rival {-rival.score:+.2f}", size)
-    for detection in reversed(detections):
-        label = f"{detection.name} {detection.score:.2f}"
-        _frame(pen, detection.box, OBJECT, label, size * 4 // 3, above=True)
+    boxes = np.reshape([detection.box for detection in detections], (-1, 4))
+    apart = suppress(boxes, np.array([d.score for d in detections]), 0.05, limit=explained)
+    marks = [mark for index in apart for mark in _evidence_marks(detections[index], size)]
+    marks += [
+        _Mark(d.box, OBJECT, f"{d.name} {d.score:.2f}", size * 4 // 3, above=True)
+        for d in reversed(detections)
+    ]
+    for mark in marks:
+        _frame(pen, mark.box, mark.colour, mark.size // 6)
+    for mark in marks:
+        _label(pen, mark)
     return np.array(picture)
 
 
-def _draw_parts(pen: ImageDraw.ImageDraw, evidence: Evidence, size: int) -> None:
-    for part in sorted(evidence.parts, key=lambda part: part.negative):
-        _frame(pen, part.box, AGAINST if part.negative else FOR, f"{part.contribution:+.2f}", size)
+def _evidence_marks(detection: Detection, size: int) -> Iterator[_Mark]:
+    for part in sorted(detection.evidence.parts, key=lambda part: part.negative):
+        yield _Mark(part.box, AGAINST if part.negative else FOR, f"{part.contribution:+.2f}", size)
+    if rival := detection.rival:
+        yield _Mark(rival.window, AGAINST, f"rival {-rival.score:+.2f}", size)
 
 
-def _frame(
-    pen: ImageDraw.ImageDraw,
-    box: np.ndarray,
-    colour: Colour,
-    label: str = "",
-    size: int = 12,
-    above: bool = False,
-) -> None:
+def _frame(pen: ImageDraw.ImageDraw, box: np.ndarray, colour: Colour, width: int = 2) -> None:
     left, top, right, bottom = box.tolist()
-    pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), None, colour, size // 6)
-    if label:
-        font = ImageFont.load_default(size)
-        x, y = max(left, 0), max(top - above * (size + 2), 0)
-        pen.rectangle((x, y, x + font.getlength(label) + 3, y + size + 2), colour)
-        pen.text((x + 2, y), label, "black", font)
+    pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), None, colour, width)
+
+
+def _label(pen: ImageDraw.ImageDraw, mark: _Mark) -> None:
+    """Write above a box's top left corner, or inside its bottom left one."""
+    font, height = ImageFont.load_default(mark.size), mark.size + 2
+    left, top, _, bottom = mark.box.tolist()
+    x, y = max(left, 0), max((top if mark.above else min(bottom, pen.im.size[1])) - height - 1, 0)
+    pen.rectangle((x, y, x + font.getlength(mark.label) + 3, y + height), mark.colour)
+    pen.text((x + 2, y), mark.label, "black", font)
 
 
 def draw_model(detector: Detector) -> np.ndarray:

@@ -15,6 +15,8 @@ from functools import cached_property
 
 import numpy as np
 
+from glvm_det.features.pyramid import Pyramid
+
 MAX_PART_SIZE = 6
 """The most cells on a side of a part. Roots may have any size."""
 
@@ -117,6 +119,8 @@ class PartModel:
             unclipped window. They move boxes before suppression, not after it.
         suppression: How overlap is measured: ``"cover"`` or ``"iou"`` (see ``boxes.suppress``).
         overlap: The overlap above which the worse of two detections is dropped.
+        projection: A ``(pyramid's channels, filters' channels)`` matrix, for a class that reads a
+            shared pyramid through channels of its own.
     """
 
     name: str
@@ -132,6 +136,7 @@ class PartModel:
     box_filters: tuple[tuple[np.ndarray, np.ndarray], ...] | None = None
     suppression: str = "cover"
     overlap: float = 0.5
+    projection: np.ndarray | None = None
 
     @cached_property
     def views(self) -> tuple[Component, ...]:
@@ -142,6 +147,14 @@ class PartModel:
     def negative_views(self) -> tuple[Component, ...]:
         """The negative components as scored, in the order of ``views``."""
         return self._with_mirrors(self.negative_components)
+
+    def projected(self, pyramid: Pyramid) -> Pyramid:
+        """Give a shared pyramid in the channels that the filters read, as a ``Scorer`` takes it."""
+        if self.projection is None:
+            return pyramid
+        matrix = np.asarray(self.projection, np.float32)
+        levels = tuple(np.tensordot(level, matrix, 1) for level in pyramid.levels)
+        return replace(pyramid, levels=levels, padding=pyramid.padding @ matrix)
 
     def part_level(self, level: int, interval: int) -> int:
         """Give the level of the parts of a root on ``level``: negative if it holds no roots."""

@@ -5,7 +5,7 @@ each ``PartModel``. An array's place holds ``{"tensor": name}``. Nothing in the 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -68,8 +68,8 @@ def holds_other_tensors(path: str | Path) -> bool:
 def detector_to_bytes(detector: Detector) -> bytes:
     """Give the content of a detector's file."""
     settings, feature_tensors = _checked(detector).features.state()
-    tensors = {_FEATURES + name: np.array(t, order="C") for name, t in feature_tensors.items()}
-    classes = _to_plain(detector.models, "classes", tensors)
+    classes, tensors = models_to_plain(detector.models)
+    tensors |= {_FEATURES + name: np.array(t, order="C") for name, t in feature_tensors.items()}
     header = {"version": VERSION, "features": settings, "classes": classes}
     return safetensors.numpy.save(tensors, {_KEY: json.dumps(header)})
 
@@ -83,11 +83,22 @@ def detector_from_bytes(content: bytes, source: object, device: str = "cpu") -> 
         header = json.loads(json.loads(content[8 : 8 + length])["__metadata__"][_KEY])
         if header["version"] != VERSION:
             raise UserError(f"{source} has format version {header['version']}. Upgrade MMFauna.")
-        models = tuple(_model(**entry) for entry in _from_plain(header["classes"], tensors))
-        rest = {name.removeprefix(_FEATURES): tensor for name, tensor in tensors.items()}
+        models = models_from_plain(header["classes"], tensors)
+        rest = {n.removeprefix(_FEATURES): t for n, t in tensors.items() if n.startswith(_FEATURES)}
         return _checked(
             Detector(_features(header["features"], rest, device), models, device=device)
         )
+
+
+def models_to_plain(models: Sequence[PartModel]) -> tuple[Any, dict[str, np.ndarray]]:
+    """Give models as JSON data, and the tensors that it names. Their names start with "classes"."""
+    tensors: dict[str, np.ndarray] = {}
+    return _to_plain(tuple(models), "classes", tensors), tensors
+
+
+def models_from_plain(data: Any, tensors: dict[str, np.ndarray]) -> tuple[PartModel, ...]:
+    """Undo ``models_to_plain``, without checking the models."""
+    return tuple(_model(**entry) for entry in _from_plain(data, dict(tensors)))
 
 
 @contextmanager
@@ -104,8 +115,7 @@ def _blaming(source: object, kind: str) -> Iterator[None]:
 def _checked(detector: Detector) -> Detector:
     if not detector.models or len(set(detector.names)) < len(detector.names):
         raise ValueError("it has no classes, or one twice")
-    is_hog = isinstance(detector.features, HogFeatures)
-    channels = CHANNELS if is_hog else detector.models[0].components[0].root.shape[-1]
+    channels = CHANNELS if isinstance(detector.features, HogFeatures) else None
     for model in detector.models:
         check_model(model, channels)
     return detector

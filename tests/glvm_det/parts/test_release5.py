@@ -1,0 +1,105 @@
+import csv
+import io
+import zlib
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from glvm_det.datasets.voc import read_voc_split
+from glvm_det.evaluation.overlap import box_iou
+from glvm_det.parts.matlab import read_variables
+from glvm_det.parts.storage import load_detector, save_detector
+from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.images import read_image
+
+
+def saved(variables, **options):
+    file = io.BytesIO()
+    savemat(file, variables, **options)
+    return file.getvalue()
+
+
+@pytest.fixture
+def horse_file(data_root):
+    return data_root / "dpm-release5/models/horse_final.mat"
+
+
+def test_every_reference_detection_is_found_and_no_other(data_root):
+    folder = data_root / "dpm-release5"
+    pairs, rows = (
+        list(csv.DictReader((folder / name).read_text().splitlines()))
+        for name in ("images.csv", "detections.csv")
+    )
+    assert len(pairs) == 24
+    for pair in pairs:
+        detector = load_detector(folder / f"models/{pair['class']}_final.mat")
+        image = read_image(data_root / f"VOCdevkit/VOC2007/JPEGImages/{pair['image']}.jpg")
+        found = detector.detect(image, threshold=-1, box_regression=False)
+        expected = [row for row in rows if pair.items() <= row.items()]
+        for detection, row in zip(found, expected, strict=True):
+            one_based = [float(row[edge]) for edge in ("x1", "y1", "x2", "y2")]
+            assert detection.box + np.array([1, 1, 0, 0]) == pytest.approx(one_based, abs=0.01)
+            assert detection.score == pytest.approx(float(row["score"]), abs=1e-3)
+            assert detection.evidence.view + 1 == int(row["component"])
+
+
+def test_box_regression_moves_windows_towards_the_labels(data_root, horse_file, tmp_path):
+    save_detector(load_detector(horse_file), tmp_path / "horse.safetensors")
+    detector = load_detector(tmp_path / "horse.safetensors")
+    images = read_voc_split(data_root / "VOCdevkit/VOC2007/ImageSets/Main/val.txt")
+    overlaps = []
+    for image in [image for image in images if image.names.count("horse") == 1][:20]:
+        pyramid = detector.features.pyramid(read_image(image.path))
+        best = [detector.detect_in(pyramid, -2, refine, limit=1)[0].box for refine in (False, True)]
+        overlaps.append(box_iou(np.array(best), image.boxes_of("horse"))[:, 0])
+    window, refined = np.mean(overlaps, axis=0)
+    assert refined > window + 0.01
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_what_scipy_writes_is_read_back(compressed):
+    grid = np.arange(6, dtype=np.int16).reshape(2, 3)
+    record = {"name": "vache é", "grid": grid, "cells": np.array([0.5, "b", []], object)}
+    variables = read_variables(saved({"n": 7, "record": record}, do_compression=compressed))
+    (found,) = variables["record"]
+    assert variables["n"] == 7
+    assert found["name"] == "vache é"
+    np.testing.assert_array_equal(found["grid"], grid)
+    assert found["cells"][:2] == [0.5, "b"]
+    assert found["cells"][2].size == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "-v7"),
+        (saved({"other": 1}), "lacks 'model'"),
+        (saved({"model": np.arange(99)})[:-9], "cut short"),
+        (saved({"model": np.zeros(3_000_000)}, do_compression=True), "over 16 MiB"),
+    ],
+    ids=["hdf5", "no model", "truncated", "bomb"],
+)
+def test_other_matlab_files_are_refused_with_the_reason(content, reason, tmp_path):
+    (tmp_path / "odd.mat").write_bytes(content)
+    with pytest.raises(UserError, match=rf"odd\.mat.*{reason}"):
+        load_detector(tmp_path / "odd.mat")
+
+
+def test_a_damaged_model_is_refused_or_runs(horse_file, tmp_path):
+    content = horse_file.read_bytes()
+    words = np.frombuffer(zlib.decompress(content[136:]), np.uint32)
+    (structure,) = np.nonzero((words > 0) & (words < 5000))
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(60):
+        damaged = words.copy()
+        damaged[random.choice(structure)] = random.choice([0, 1, 14, 200, 1 << 17, 1 << 31])
+        (tmp_path / "damaged.mat").write_bytes(content[:128] + damaged.tobytes())
+        try:
+            detector = load_detector(tmp_path / "damaged.mat")
+        except UserError:
+            refused += 1
+        else:
+            found = detector.detect(np.zeros((96, 96, 3), np.uint8), -np.inf, limit=2)
+            assert all(np.isfinite(detection.box).all() for detection in found)
+    assert 20 < refused < 60

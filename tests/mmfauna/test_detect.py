@@ -1,0 +1,132 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+from pycocotools.coco import COCO
+
+from mmfauna.cli import main
+from mmfauna_runtime.images import read_image
+
+BOXES = [[100, 52, 40, 40], [20, 20, 40, 40]]
+
+
+@pytest.fixture(autouse=True)
+def folder(repo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(repo / "tests/stored/detector_v1.safetensors", "model")
+    shutil.copy(repo / "tests/stored/shapes.png", "shapes.png")
+
+
+def detect(*arguments):
+    main(["detect", "--model", "model", "--out", "found.json", *arguments])
+    return json.loads(Path("found.json").read_text())
+
+
+def boxes(found):
+    return [annotation["bbox"] for annotation in found["annotations"]]
+
+
+def test_the_output_is_coco_with_the_evidence(capsys):
+    detect("shapes.png")
+    assert capsys.readouterr().out == "Found 1 square, 1 disc in 1 image: found.json\n"
+    coco = COCO("found.json")
+    disc, square = coco.loadAnns(coco.getAnnIds(imgIds=1))
+    assert coco.imgs[1] == {"id": 1, "file_name": "shapes.png", "width": 240, "height": 112}
+    assert [coco.cats[one["category_id"]]["name"] for one in (disc, square)] == ["disc", "square"]
+    assert [disc["bbox"], square["bbox"]] == BOXES
+    own, rival = (
+        sum(piece["score"] for piece in [square[side]["root"], *square[side]["parts"]])
+        for side in ("evidence", "rival")
+    )
+    assert square["score"] == pytest.approx(own - rival, abs=1e-3)
+
+
+def test_the_threshold_and_the_root_window():
+    found = detect("shapes.png", "--threshold", "0.8", "--no-box-regression")
+    assert boxes(found) == [[96, 48, 48, 48]]
+
+
+@pytest.mark.parametrize("kind", ["grey", "16-bit", "12-bit", "rgba", "palette", "exif"])
+def test_any_kind_of_image_gives_the_same_boxes(kind):
+    image = Image.open("shapes.png")
+    grey, exif = np.array(image.convert("L"), np.uint16), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6 if kind == "exif" else 1
+    {
+        "grey": image.convert("L"),
+        "16-bit": Image.fromarray(grey * 257),
+        "12-bit": Image.fromarray(grey * 16),
+        "rgba": image.convert("RGBA"),
+        "palette": image.quantize(),
+        "exif": image.transpose(Image.Transpose.ROTATE_90),
+    }[kind].save("odd.png", exif=exif)
+    assert boxes(detect("odd.png")) == BOXES
+
+
+@pytest.mark.parametrize("size", [(1, 1), (39, 500), (44, 44)])
+def test_an_image_smaller_than_the_model_has_no_detections(size):
+    Image.new("RGB", size).save("small.png")
+    assert boxes(detect("small.png", "--threshold", "-100")) == []
+
+
+def test_a_crowd_is_reported_in_full():
+    Image.fromarray(np.tile(read_image("shapes.png")[:64, :64], (12, 12, 1))).save("crowd.png")
+    assert len(boxes(detect("crowd.png", "--threshold", "0.65"))) >= 121
+
+
+def test_folders_keep_their_order_and_names_on_threads():
+    for index in range(6):
+        Path(f"site/{index}").mkdir(parents=True)
+        Image.open("shapes.png").crop((0, 0, 240 - 30 * index, 112)).save(f"site/{index}/a.png")
+    found = detect("site", "--threads", "3", "--render", "drawn", "--draw-model", "model.png")
+    assert found == detect("site", "--threads", "1")
+    for index, image in enumerate(found["images"]):
+        assert image["file_name"] == f"site/{index}/a.png"
+        assert read_image(f"drawn/{index}/a.png").shape == (112, 240 - 30 * index, 3)
+    assert read_image("model.png").any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.png", "missing.png does not exist"),
+        ("empty", "no images in empty"),
+        ("model", "model is not a readable image"),
+        ("shapes.png --render .", "shapes.png is also an input"),
+        ("shapes.png --draw-model shapes.png", "shapes.png is also an input"),
+        ("shapes.png --out found.csv", "End --out in .json"),
+        ("shapes.png --model shapes.png", "shapes.png is not a usable detector"),
+        ("shapes.png --model model", "as an earlier model does"),
+        ("shapes.png --threshold nan", "--threshold"),
+        ("shapes.png --threads 0", "--threads"),
+        ("shapes.png --device abacus", "no device 'abacus'"),
+    ],
+)
+def test_a_mistake_exits_2_and_changes_nothing(arguments, message, capsys):
+    Path("empty").mkdir()
+    before = Path("shapes.png").read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        detect(*arguments.split())
+    assert message in capsys.readouterr().err
+    assert Path("shapes.png").read_bytes() == before
+    assert not Path("found.json").exists()
+
+
+def test_release5_models_run_together_without_torch_or_noise(data_root):
+    image = data_root / "VOCdevkit/VOC2007/JPEGImages/002633.jpg"
+    models = [f"--model={data_root}/dpm-release5/models/{n}_final.mat" for n in ("cow", "horse")]
+    code = "import sys, mmfauna.cli; mmfauna.cli.main(); assert 'torch' not in sys.modules"
+    command = [sys.executable, "-c", code, "detect", image, *models, "--out", "found.json"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    annotations = json.loads(Path("found.json").read_text())["annotations"]
+    horse = next(annotation for annotation in annotations if annotation["category_id"] == 2)
+    assert horse["score"] == pytest.approx(-0.35149, abs=1e-3)
+
+
+@pytest.mark.cuda
+def test_cuda_gives_the_same_boxes():
+    assert boxes(detect("shapes.png", "--device", "cuda")) == BOXES
