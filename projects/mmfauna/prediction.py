@@ -22,6 +22,9 @@ from mmfauna_runtime.progress import notice, progress
 if TYPE_CHECKING:
     from inc_animal_pose.predictor import PosePredictor
 
+#: Where the model's own guess at an animal has a lower mean score, the frame is empty.
+_PRESENT = 0.2
+
 _Posed = tuple[Frame, list[Pose]]
 
 
@@ -63,7 +66,7 @@ def predict(
     predictor = open_predictor(model, device)
     finder = labelled(labels) if labels else choose_finder(predictor, search)
     results = Results(predictor.skeleton, min_score, used, problems=footage.problems)
-    posed = estimate(footage.frames(), predictor, finder, min_score)
+    posed = estimate(footage.frames(), predictor, finder)
     if labels:
         results.from_labels, results.category_ids = True, labels.category_ids
     else:
@@ -93,7 +96,7 @@ def open_predictor(model: str | Path, device: str | None) -> "PosePredictor":
 
 
 def estimate(
-    frames: Iterable[Frame], predictor: "PosePredictor", finder: Finder, min_score: float
+    frames: Iterable[Frame], predictor: "PosePredictor", finder: Finder
 ) -> Iterator[_Posed]:
     """Yield each frame with its poses. The crops of many frames go through the model together."""
     known = {
@@ -110,7 +113,18 @@ def estimate(
                     animals, poses.keypoints, poses.scores, strict=True
                 )
             ]
-            yield frame, [a for a in posed if a.box_score is not None or a.score >= min_score]
+            yield frame, _believed(posed)
+
+
+def _believed(animals: list[Pose]) -> list[Pose]:
+    """A guessed box counts only if its pose is sure, and surer than any that a detector found.
+
+    It then stands alone: everyday detectors take a mouse for a cat or a bird.
+    """
+    best = max(animals, key=lambda animal: animal.score, default=None)
+    if best and best.box_score is None and best.score >= _PRESENT:
+        return [best]
+    return [animal for animal in animals if animal.box_score is not None]
 
 
 def boxes_of(animals: Sequence[Found]) -> np.ndarray:

@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 
 from inc_animal_pose.labels import UNNAMED, Picture
-from inc_animal_pose.labels.drawing import MIN_SCORE
 from inc_animal_pose.selection import rbf_kdpp
 from mmfauna import video
 from mmfauna.finders.choosing import NoFinderError, Search, choose_finder
@@ -67,7 +66,7 @@ def suggest(
     thumbnails = progress(_thumbnails(footage), "Scanning", footage.estimated_length())
     shortlist = narrow(thumbnails, candidates)
     predictions, features = [], []
-    posed = estimate(footage.pick(shortlist), predictor, finder, MIN_SCORE)
+    posed = estimate(footage.pick(shortlist), predictor, finder)
     for frame, animals in progress(posed, "Predicting", len(shortlist)):
         predictions.append(Prediction(frame.picture, animals))
         features.append(_features(predictor, frame, animals))

@@ -102,7 +102,8 @@ def _validated(
     mapping: Mapping[Any, Any], known: Skeleton, incoming: Skeleton
 ) -> dict[str, str | None]:
     targets: dict[str, str | None] = {}
-    for name, target in mapping.items():
+    for written, meant in mapping.items():
+        name, target = incoming.own_name(written), known.own_name(meant)
         if name not in incoming.keypoints:
             raise UserError(
                 f"The labels have no keypoint {name!r}. They have {', '.join(incoming.keypoints)}."

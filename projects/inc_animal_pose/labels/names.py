@@ -80,4 +80,4 @@ def _differ_by_side_letter(first: str, second: str) -> bool:
 
 def species_name(text: str) -> str:
     """Normalise a species, so that ``Cat`` and ``cat`` are one."""
-    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+    return unicodedata.normalize("NFKC", " ".join(text.split()).casefold())

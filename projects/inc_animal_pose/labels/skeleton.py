@@ -116,13 +116,19 @@ class Skeleton:
         """An RGB colour per keypoint: blue on the left, orange on the right, else yellow."""
         return [_COLOURS[spelling(name).side] for name in self.keypoints]
 
+    def own_name(self, name: Any) -> Any:
+        """The keypoint that `name` spells, or `name` itself if no single one fits."""
+        if name in self.keypoints or not isinstance(name, str):
+            return name
+        fitting = [own for own in self.keypoints if spelling(own) == spelling(name)]
+        return fitting[0] if len(fitting) == 1 else name
+
     def subset(self, names: Iterable[str]) -> "Skeleton":
         """Keep `names` (in any spelling), in that order, with the relations among them.
 
         Keeping half of a flip pair leaves a skeleton that can't be flipped.
         """
-        spelled = {spelling(name): name for name in self.keypoints}
-        kept = [n if n in self.keypoints else spelled.get(spelling(n), n) for n in names]
+        kept = [self.own_name(name) for name in names]
         if unknown := [name for name in kept if name not in self.keypoints]:
             raise UserError(
                 f"There is no keypoint {unknown[0]!r}. Choose from {', '.join(self.keypoints)}."

@@ -10,7 +10,7 @@ import numpy as np
 
 from inc_animal_pose.labels import UNNAMED, species_name
 from mmfauna.finders.detectors import HUB_DETECTOR, BoxDetector, load_detector
-from mmfauna.finders.simple import Finder, located, otherwise, whole_frame
+from mmfauna.finders.simple import Finder, both, located, whole_frame
 from mmfauna.footage import Frame
 from mmfauna.results import Found
 from mmfauna_runtime.errors import UserError
@@ -23,7 +23,7 @@ WHOLE_FRAME = "frame"
 #: The animals among COCO's classes. Its "mouse" is a computer's.
 COMMON = ("bear", "bird", "cat", "cow", "dog", "elephant", "giraffe", "horse", "sheep", "zebra")
 #: Boxes that overlap more are one animal under two names.
-_SAME_ANIMAL = 0.8
+_SAME_ANIMAL = 0.7
 _ADVICE = (
     "Train a detector with `mmfauna learn-detector` and give it as --detector FILE, or give "
     f"--boxes LABELS. If each picture is cropped to one animal, give --detector {WHOLE_FRAME}."
@@ -84,10 +84,10 @@ def choose_finder(predictor: "PosePredictor", search: Search) -> Finder:
     if not alone:
         return detected
     notice(
-        f"Looking for {', '.join(common)} first, then for one {' or '.join(alone)}. "
+        f"Looking for {', '.join(common)}, or for one {' or '.join(alone)}, whichever fits. "
         "--species NAME looks for one species only, which is faster and safer."
     )
-    return otherwise(detected, located(predictor, _one_name(alone)))
+    return both(detected, located(predictor, _one_name(alone)))
 
 
 def _one_name(species: Sequence[str]) -> str:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from mmfauna_runtime.errors import UserError
 
 HUB_DETECTOR = "facebook/detr-resnet-50"
-_HUB_THRESHOLD = 0.7
+_HUB_THRESHOLD = 0.5
 _MMDET_THRESHOLD = 0.3
-#: DETR was trained from 480 to 800 pixels, and is three times as fast at the low end.
+#: DETR was trained from 480 to 800 pixels, and the low end has a third of the pixels.
 _HUB_SIZE = {"shortest_edge": 480, "longest_edge": 800}
 
 #: Boxes (N, 4) as xmin, ymin, xmax, ymax, their scores (N,) and their classes (N,).
@@ -67,6 +67,7 @@ def _hub(name: str, threshold: float | None, device: str) -> BoxDetector:
 
     from mmfauna_runtime.hub import downloading
 
+    transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with downloading(name):
         model = transformers.AutoModelForObjectDetection.from_pretrained(

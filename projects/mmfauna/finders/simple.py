@@ -44,11 +44,6 @@ def located(predictor: "PosePredictor", species: str) -> Finder:
     return find
 
 
-def otherwise(first: Finder, second: Finder) -> Finder:
-    """What `first` finds, and in the frames where that is nothing, what `second` does."""
-
-    def find(frames: Sequence[Frame]) -> list[list[Found]]:
-        found = zip(frames, first(frames), strict=True)
-        return [animals or second([frame])[0] for frame, animals in found]
-
-    return find
+def both(first: Finder, second: Finder) -> Finder:
+    """All that either finds."""
+    return lambda frames: [a + b for a, b in zip(first(frames), second(frames), strict=True)]

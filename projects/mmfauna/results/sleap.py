@@ -18,7 +18,7 @@ from mmfauna.results.model import Results
 
 _PREDICTED = 1
 _NONE = -1
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 256
 
 
 def write_sleap(results: Results, path: Path, suggest: bool = False) -> None:
