@@ -37,10 +37,12 @@ class WorkingSet:
             support[: len(example.score.support)] = example.score.support
         width = int(np.diff(self._supports).sum(axis=1).max())
 
-        self._planes = np.zeros((1, width), np.float32)
-        self._alphas = np.zeros(1)
+        rows = 1 + 3 * len(examples)  # those that are never written take no memory
+        self._planes = np.empty((rows, width), np.float32)
+        self._planes[0] = 0
+        self._alphas = np.zeros(rows)
         self._rows: dict[tuple[int, bytes], int] = {}
-        self._spare: list[int] = []
+        self._spare = list(range(rows - 1, 0, -1))
 
     def add(self, index: int, strategy: np.ndarray, alpha: float = 0.0) -> None:
         """Give example ``index`` the plane of ``strategy``, and add ``alpha`` to its variable."""
@@ -93,6 +95,11 @@ class WorkingSet:
         for (index, strategy), row in self._rows.items():
             duals[index].append((np.frombuffer(strategy, np.int32), float(self._alphas[row])))
         return duals
+
+    @property
+    def n_supporting(self) -> int:
+        """How many examples have a plane."""
+        return len({index for index, _ in self._rows})
 
     @property
     def _state(self) -> tuple[np.ndarray, ...]:

@@ -6,12 +6,13 @@ nodes' gives a concave lower bound. If the strategy is the best play at some wei
 touch the score there. This replaces the paper's equations 9 to 12, which are not bounds.
 """
 
-from dataclasses import astuple
+from collections import defaultdict
 
 import numpy as np
 from numba import njit, uint64
 
 from glvm_det.glvm.tree import Leaf, Max, Min, Node, Sum
+from glvm_det.simd import LANES, element, load, splat, total
 
 _LEAF, _SUM, _MAX, _MIN, _NONE = range(5)
 _KINDS = {Leaf: _LEAF, Sum: _SUM, Max: _MAX, Min: _MIN}
@@ -46,6 +47,8 @@ class Score:
             used[start : start + size] = True
         self.support = np.flatnonzero(np.diff(used, prepend=False, append=False)).reshape(-1, 2)
         program[is_leaf, _PACKED] = np.cumsum(used)[starts] - 1
+
+        self._quartets = _quartets(program)
 
         chooses = program[:, _KIND] >= _MAX
         program[chooses, _CHOICE] = np.arange(chooses.sum())
@@ -98,7 +101,10 @@ class Score:
                 f"The score takes {self.n_weights} weights and {self.n_features} features, "
                 f"but got {len(weights)} and {len(features)}."
             )
-        return _evaluate(self._program, weights, features, strategy, frozen), strategy
+        weights = np.ascontiguousarray(weights, np.float32)
+        features = np.ascontiguousarray(features, np.float32)
+        value = _evaluate(self._program, self._quartets, weights, features, strategy, frozen)
+        return value, strategy
 
 
 def _flatten(tree: Node) -> np.ndarray:
@@ -106,7 +112,7 @@ def _flatten(tree: Node) -> np.ndarray:
     nodes, rows = [tree], []
     for node in nodes:
         if isinstance(node, Leaf):
-            rows.append((*astuple(node), _LEAF, 0, 0, 0, 0))
+            rows.append((*vars(node).values(), _LEAF, 0, 0, 0, 0))
         else:
             rows.append((*[0] * 6, _KINDS[type(node)], len(nodes), len(node.children), 0, 0))
             nodes.extend(node.children)
@@ -114,6 +120,16 @@ def _flatten(tree: Node) -> np.ndarray:
     if program[:, :_SIGN].min() < 0:
         raise ValueError("A leaf's offsets and sizes cannot be negative.")
     return program
+
+
+def _quartets(program: np.ndarray) -> np.ndarray:
+    """Put leaves that differ only in their features in fours, repeating one to fill the last."""
+    alike = defaultdict(list)
+    for node, row in enumerate(program.tolist()):
+        if row[_KIND] == _LEAF:
+            alike[row[_WEIGHTS], row[_LENGTH], row[_ROWS], row[_STRIDE]].append(node)
+    filled = [nodes + nodes[-1:] * (-len(nodes) % 4) for nodes in alike.values()]
+    return np.concatenate(filled).reshape(-1, 4)
 
 
 @njit(cache=True, nogil=True)
@@ -132,9 +148,49 @@ def _reached(program: np.ndarray, strategy: np.ndarray, held: tuple[int, int]) -
     return reached
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
+def _leaf_values(
+    program: np.ndarray,
+    quartets: np.ndarray,
+    reached: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+) -> np.ndarray:
+    """Give the reached leaves' dot products, four at a time so that each weight is read once."""
+    values = np.empty(len(program), np.float32)
+    for index in range(len(quartets)):
+        a, b, c, d = quartets[index, 0], quartets[index, 1], quartets[index, 2], quartets[index, 3]
+        if not (reached[a] or reached[b] or reached[c] or reached[d]):
+            continue
+        fa, fb = program[a, _FEATURES], program[b, _FEATURES]
+        fc, fd = program[c, _FEATURES], program[d, _FEATURES]
+        length = program[a, _LENGTH]
+        whole = length - length % LANES
+        va = vb = vc = vd = splat(0, LANES)
+        sa = sb = sc = sd = np.float32(0)
+        for row in range(program[a, _ROWS]):
+            w, f = program[a, _WEIGHTS] + row * length, row * program[a, _STRIDE]
+            for i in range(0, whole, LANES):
+                vector = load(weights, w + i, LANES)
+                va = va + vector * load(features, fa + f + i, LANES)
+                vb = vb + vector * load(features, fb + f + i, LANES)
+                vc = vc + vector * load(features, fc + f + i, LANES)
+                vd = vd + vector * load(features, fd + f + i, LANES)
+            for i in range(whole, length):
+                weight = element(weights, w + i)
+                sa += weight * element(features, fa + f + i)
+                sb += weight * element(features, fb + f + i)
+                sc += weight * element(features, fc + f + i)
+                sd += weight * element(features, fd + f + i)
+        values[a], values[b] = sa + total(va), sb + total(vb)
+        values[c], values[d] = sc + total(vc), sd + total(vd)
+    return values
+
+
+@njit(cache=True, nogil=True)
 def _evaluate(
     program: np.ndarray,
+    quartets: np.ndarray,
     weights: np.ndarray,
     features: np.ndarray,
     strategy: np.ndarray,
@@ -142,22 +198,14 @@ def _evaluate(
 ) -> float:
     """Give the root's value, and put the choices of the free nodes into ``strategy``."""
     reached = _reached(program, strategy, (frozen, frozen))
-    values = np.empty(len(program), np.float32)
+    values = _leaf_values(program, quartets, reached, weights, features)
     for node in range(len(program) - 1, -1, -1):
         if not reached[node]:
             continue
         kind, first = program[node, _KIND], program[node, _FIRST_CHILD]
         value = np.float32(0)
         if kind == _LEAF:
-            # Unsigned indices cannot wrap round, which lets the compiler vectorise the loop.
-            w, f = uint64(program[node, _WEIGHTS]), uint64(program[node, _FEATURES])
-            length = uint64(program[node, _LENGTH])
-            for _ in range(program[node, _ROWS]):
-                for i in range(length):
-                    value += weights[w + i] * features[f + i]
-                w += length
-                f += uint64(program[node, _STRIDE])
-            value *= np.float32(program[node, _SIGN])
+            value = values[node] * np.float32(program[node, _SIGN])
         elif kind == _SUM:
             for child in range(first, first + program[node, _CHILDREN]):
                 value += values[child]
@@ -177,6 +225,7 @@ def _plane(
 ) -> None:
     out[:] = 0
     for node in np.flatnonzero(_reached(program, strategy, (_MAX, _MIN))):
+        # Unsigned indices cannot wrap round, which lets the compiler vectorise the loop.
         w, f = uint64(program[node, _PACKED]), uint64(program[node, _FEATURES])
         length, factor = uint64(program[node, _LENGTH]), scale * np.float32(program[node, _SIGN])
         for _ in range(program[node, _ROWS]):

@@ -9,8 +9,6 @@ from glvm_det.glvm.dual import WorkingSet
 from glvm_det.glvm.problem import Example, Objective
 
 _MAX_CUTS = 200
-_NEAR_MARGIN = 1.05
-"""Examples with a wider margin are looked at again only to confirm a solution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +69,8 @@ def minimise_bound(
         lowest = max(planes.value(), 0)
         weights = planes.solve(max(tolerance * lowest / 2, min(value - lowest, value / 4) / 8))
         lowest = planes.value()
-        near = margins < _NEAR_MARGIN
+        # Examples far beyond the margin are looked at again only to confirm a solution.
+        near = margins <= np.sort(margins)[min(2 * planes.n_supporting, len(margins) - 1)]
         value = cut(near)
         if value - lowest <= tolerance * value or not cuts_left:
             value = cut(~near)

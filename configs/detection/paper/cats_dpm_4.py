@@ -1,0 +1,3 @@
+_base_ = "cats_gdpm_4_2.py"
+
+train_cfg = dict(recipe=dict(parts=4, negative_parts=0))

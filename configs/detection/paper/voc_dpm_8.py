@@ -1,0 +1,3 @@
+_base_ = "voc_gdpm_6_2.py"
+
+train_cfg = dict(recipe=dict(parts=8, negative_parts=0))

@@ -1,0 +1,1 @@
+"""Detector training under MMEngine's Runner."""

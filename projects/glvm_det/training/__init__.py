@@ -1,0 +1,1 @@
+"""Training part models from labelled boxes, on any feature pyramid. No framework is needed."""

@@ -1,0 +1,71 @@
+"""Finding a patch that recurs in a detector's false positives, and not in its objects."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_SEEDS = 128
+_REFINEMENTS = 3
+_MEMBERS = 0.3
+"""The share of the false positives that a cluster takes a patch from."""
+
+
+class Pattern(NamedTuple):
+    """A filter, and the (y, x) around which it finds its patch."""
+
+    filter: np.ndarray
+    anchor: tuple[int, int]
+
+
+def telltale_patterns(
+    objects: np.ndarray, mistakes: np.ndarray, count: int, size: int, radius: int, seed: int
+) -> list[Pattern]:
+    """Give the ``count`` filters whose best response sets the mistakes furthest from the objects.
+
+    Both are ``(N, rows, columns, channels)`` windows. Random patches of the mistakes seed clusters,
+    each of which gathers the most similar patches within ``radius`` of its place. Unlike the mean
+    of whole windows, such a cluster stays sharp when its patch moves.
+    """
+    random = np.random.default_rng(seed)
+    whitening, windows = _whitened(np.concatenate([mistakes, objects]))
+    views = sliding_window_view(windows, (size, size, windows.shape[3]), axis=(1, 2, 3))[:, :, :, 0]
+    places = np.indices(views.shape[1:3]).reshape(2, -1).T
+
+    def patches(owners: np.ndarray, where: np.ndarray) -> np.ndarray:
+        return views[owners, places[where, 0], places[where, 1]].reshape(*where.shape, -1)
+
+    def search(filters: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each filter's best response in each window, and its place."""
+        responses = np.array([view.reshape(len(places), -1) @ filters.T for view in views])
+        responses[:, np.abs(places[:, None] - anchors).max(axis=2) > radius] = -np.inf
+        return responses.max(axis=1), responses.argmax(axis=1)
+
+    where = random.integers(len(places), size=_SEEDS)
+    filters, anchors = patches(random.integers(len(mistakes), size=_SEEDS), where), places[where]
+    best, found = search(filters, anchors)
+    for _ in range(_REFINEMENTS):
+        members = np.argsort(-best[: len(mistakes)], axis=0)[: 1 + int(_MEMBERS * len(mistakes))]
+        where = np.take_along_axis(found, members, axis=0)
+        filters, anchors = patches(members, where).mean(axis=0), places[where].mean(axis=0).round()
+        best, found = search(filters, anchors)
+
+    patterns = []
+    best = (best - best.mean(axis=0)) / (best.std(axis=0) + 1e-9)
+    unexplained = (np.arange(len(windows)) < len(mistakes)) - len(mistakes) / len(windows)
+    for _ in range(count):
+        # Greedy least squares, so that each pattern explains other mistakes than the last.
+        chosen = int((unexplained @ best).argmax())
+        unexplained -= best[:, chosen] * (unexplained @ best[:, chosen]) / len(windows)
+        y, x = anchors[chosen].astype(int).tolist()
+        patterns.append(Pattern(filters[chosen].reshape(size, size, -1) @ whitening, (y, x)))
+    return patterns
+
+
+def _whitened(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Take away the mean window and decorrelate the channels. Give that matrix, and the result."""
+    centred = windows - windows.mean(axis=0)
+    cells = centred.reshape(-1, windows.shape[3])
+    variances, axes = np.linalg.eigh(cells.T @ cells / len(cells))
+    whitening = axes / np.sqrt(variances + variances.mean() + 1e-12) @ axes.T
+    return whitening, centred @ whitening

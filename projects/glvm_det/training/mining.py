@@ -1,0 +1,167 @@
+"""Searching one image for the windows to learn from: latent positives and hard negatives."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glvm_det.evaluation.overlap import box_iou
+from glvm_det.features.pyramid import Pyramid
+from glvm_det.parts.boxes import clip, suppress
+from glvm_det.parts.model import PartModel
+from glvm_det.parts.scoring import ScoreMap, Scorer
+from glvm_det.training.recipe import Recipe
+from glvm_det.training.scenes import Scene
+
+HARD = -1.0
+"""Background that scores above this is inside the margin."""
+
+_SAME_MISTAKE = 0.5
+"""A round takes only the worst of windows with a higher IoU than this. They teach the same."""
+
+_SAME_OBJECT = 0.25
+_CANDIDATES_PER_WINDOW = 30
+_FILLS_IMAGE = 0.7
+
+
+class Window(NamedTuple):
+    """A root position of one view of the model, in one of the scenes."""
+
+    scene: int
+    view: int
+    level: int
+    y: int
+    x: int
+
+
+class Miner:
+    """Searches scenes with one model."""
+
+    def __init__(self, model: PartModel, scenes: Sequence[Scene], recipe: Recipe) -> None:
+        self._model, self._scenes, self._recipe = model, scenes, recipe
+        self._scorer = Scorer([model])
+        self._shapes = np.array([view.shape for view in model.views])
+        self._components = np.arange(len(model.views)) * len(model.components) // len(model.views)
+
+    def positives(
+        self, scene: int, pyramid: Pyramid, groups: np.ndarray | None = None
+    ) -> Iterator[tuple[int, Window]]:
+        """Yield the index and best window of each box that a window overlaps well enough.
+
+        With ``groups``, each box is held to the component that they give for it.
+        """
+        options = [self._covering(box, pyramid) for box in self._scenes[scene].boxes]
+        if groups is not None:
+            pairs = zip(options, groups, strict=True)
+            options = [roots[self._components[roots[:, 0]] == group] for roots, group in pairs]
+        levels = sorted({int(level) for roots in options for level in roots[:, 1]})
+        maps = {(found.view, found.level): found for found in self._scorer.score(pyramid, levels)}
+        for index, roots in enumerate(options):
+            scores = [
+                _score_at(maps.get((view, level)), y, x) for view, level, y, x in roots.tolist()
+            ]
+            if max(scores, default=-np.inf) > -np.inf:
+                yield index, Window(scene, *roots[np.argmax(scores)].tolist())
+
+    def negatives(
+        self,
+        scene: int,
+        pyramid: Pyramid,
+        cached: Collection[Window],
+        limit: int,
+        floors: Sequence[float],
+    ) -> Iterator[tuple[int, float, Window]]:
+        """Yield the component, score and place of each component's worst new background windows.
+
+        A component gives up to ``limit`` of them, none scoring under its entry of ``floors``.
+        """
+        maps = self._scorer.score(pyramid)
+        for component, floor in enumerate(floors):
+            own = [found for found in maps if self._components[found.view] == component]
+            roots, scores = _at_least(own, floor)
+            for index in self._distinct(scene, pyramid, roots, scores, cached, limit):
+                yield component, float(scores[index]), Window(scene, *roots[index].tolist())
+
+    def _distinct(
+        self,
+        scene: int,
+        pyramid: Pyramid,
+        roots: np.ndarray,
+        scores: np.ndarray,
+        cached: Collection[Window],
+        limit: int,
+    ) -> np.ndarray:
+        """Pick the best ``roots`` that are background, new, and apart from one another.
+
+        Where objects may be unlabelled, a place that is ``cached`` gives no more windows. Such an
+        object then counts once as background, and cannot outweigh the labelled ones.
+        """
+        boxes = self._boxes(roots, pyramid)
+        kept = np.flatnonzero(is_background(boxes, pyramid, self._scenes[scene], self._recipe))
+        kept = kept[np.argsort(-scores[kept], kind="stable")[: _CANDIDATES_PER_WINDOW * limit]]
+        if self._scenes[scene].complete:
+            kept = kept[[(scene, *root) not in cached for root in roots[kept].tolist()]]
+            overlap = _SAME_MISTAKE
+        else:
+            places = np.array([window[1:] for window in cached], int).reshape(-1, 4)
+            places = places[np.isin(self._components[places[:, 0]], self._components[roots[:1, 0]])]
+            taken = self._boxes(places, pyramid)
+            kept = kept[(box_iou(boxes[kept], taken) <= _SAME_OBJECT).all(axis=1)]
+            overlap = _SAME_OBJECT
+        return kept[suppress(boxes[kept], scores[kept], overlap, "iou", limit)]
+
+    def _boxes(self, roots: np.ndarray, pyramid: Pyramid) -> np.ndarray:
+        return pyramid.boxes(roots[:, 1], roots[:, 2:], self._shapes[roots[:, 0]])
+
+    def _covering(self, box: np.ndarray, pyramid: Pyramid) -> np.ndarray:
+        """Give the (view, level, y, x) of the windows that may stand for a box.
+
+        A window is clipped to the image first, so that it can match a truncated object, unless
+        the box fills the image: then any huge window would match.
+        """
+        least, area = self._recipe.positive_overlap, np.prod(box[2:] - box[:2])
+        areas = self._shapes.prod(axis=1)[:, None] * pyramid.strides.prod(axis=1)
+        fits = (areas >= least * area) & (areas <= 2 * area / least)
+        fits[:, : self._model.part_octave * pyramid.interval] = False
+        views, levels = np.nonzero(fits)
+
+        # The centres of such windows lie within a third of their size of the box's centre.
+        reach = np.ceil(self._shapes.max(axis=0) / 3).astype(int)
+        shifts = np.indices(2 * reach + 1).reshape(2, -1).T - reach
+        centre = (box[1::-1] + box[:1:-1]) / 2
+        centred = np.rint(centre / pyramid.strides[levels] - self._shapes[views] / 2).astype(int)
+        corners = (centred[:, None] + shifts).reshape(-1, 2)
+        views, levels = views.repeat(len(shifts)), levels.repeat(len(shifts))
+
+        windows = pyramid.boxes(levels, corners, self._shapes[views])
+        if area < _FILLS_IMAGE * np.prod(pyramid.image_size):
+            windows = clip(windows, pyramid.image_size)
+        return np.c_[views, levels, corners][box_iou(windows, box)[:, 0] >= least]
+
+
+def is_background(boxes: np.ndarray, pyramid: Pyramid, scene: Scene, recipe: Recipe) -> np.ndarray:
+    """Tell which of a scene's ``(N, 4)`` windows are far enough from all objects of the class."""
+    overlaps = box_iou(clip(boxes, pyramid.image_size), scene.occupied)
+    return (overlaps < (recipe.negative_overlap or 0)).all(axis=1)
+
+
+def _score_at(found: ScoreMap | None, y: int, x: int) -> float:
+    if found is None:
+        return -np.inf
+    i, j = y - found.origin[0], x - found.origin[1]
+    rows, columns = found.scores.shape
+    return found.scores[i, j] if 0 <= i < rows and 0 <= j < columns else -np.inf
+
+
+def _at_least(maps: Sequence[ScoreMap], floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Give the (view, level, y, x) and the score of every window that reaches ``floor``."""
+    if not maps:
+        return np.empty((0, 4), int), np.empty(0)
+    scores = np.concatenate([found.scores for found in maps], axis=None)
+    starts = np.cumsum([0, *(found.scores.size for found in maps)])
+    facts = np.array([(m.view, m.level, *m.origin, m.scores.shape[1]) for m in maps])
+    chosen = np.flatnonzero(scores >= floor)
+    owners = np.searchsorted(starts, chosen, side="right") - 1
+    roots = facts[owners, :4]
+    roots[:, 2:] += np.transpose(np.divmod(chosen - starts[owners], facts[owners, 4]))
+    return roots, scores[chosen]

@@ -1,0 +1,213 @@
+"""The training loop, through configs and tools/train.py, on generated pictures."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from glvm_det.engine.progress import ProgressFile, models_digest
+from glvm_det.generated import write_lookalikes
+from glvm_det.models.part_detector import HOGPyramid
+from glvm_det.parts.storage import load_detector
+from glvm_det.training.recipe import Recipe
+from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.running import build_runner, load_config
+
+CONFIGS = Path(__file__).parents[3] / "configs/detection"
+RECIPE = dict(
+    groups=1,
+    parts=1,
+    negative_parts=1,
+    root_rounds=(4, None),
+    part_rounds=(None,),
+    final_rounds=(5, None),
+    windows_per_round=60,
+)
+KILLS = int(os.environ.get("MMFAUNA_KILLS", "2"))
+
+
+def make_config(labels, work_dir, classes=("plain", "marked"), **options):
+    config = load_config(CONFIGS / "gdpm_hog.py", {"train_cfg.recipe": RECIPE, **options})
+    dataset = dict(type="CocoBoxes", ann_file=str(labels), metainfo=dict(classes=classes))
+    config.train_dataloader.dataset = dataset
+    if config.val_dataloader:
+        config.val_dataloader.dataset = dict(dataset, test_mode=True)
+    config.work_dir = str(work_dir)
+    return config
+
+
+def train(*args, **options):
+    build_runner(make_config(*args, **options)).train()
+
+
+def results(folder):
+    return [(folder / name).read_bytes() for name in ("detector.safetensors", "metrics.json")]
+
+
+@pytest.fixture(scope="module")
+def labels(tmp_path_factory):
+    return write_lookalikes(tmp_path_factory.mktemp("pictures"), 9)
+
+
+@pytest.fixture(scope="module")
+def unbroken(labels, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    train(labels, folder)
+    return folder
+
+
+def test_a_run_leaves_a_detector_for_the_full_pyramid_and_its_metrics(unbroken):
+    detector = load_detector(unbroken / "detector.safetensors")
+    assert detector.names == ["plain", "marked"]
+    assert detector.features.interval == 10
+    assert [part.negative for part in detector.models[0].components[0].parts] == [False, True]
+    assert json.loads((unbroken / "metrics.json").read_text())["voc07/mAP"] > 70
+
+
+def test_a_disk_that_fills_at_every_fourth_write_loses_nothing(
+    labels, unbroken, tmp_path, monkeypatch
+):
+    write, writes = Path.write_bytes, []
+
+    def write_or_fail(path, content):
+        writes.append(path)
+        if len(writes) % 4 == 0:
+            write(path, content[:100])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write_or_fail)
+    for _ in range(4):
+        with pytest.raises(OSError, match="No space"):
+            train(labels, tmp_path, resume=True)
+    train(labels, tmp_path, resume=True)
+    assert results(tmp_path) == results(unbroken)
+
+
+_KILLER = """
+import os, random, runpy, signal, sys, time
+import glvm_det.plugin
+
+def attempt(folder, seconds):
+    if (child := os.fork()) == 0:
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)  # ends the process with no clean-up
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        sys.argv = ["train.py", config, "--work-dir", folder, "--resume"]
+        runpy.run_path(script, run_name="__main__")
+        os._exit(0)
+    _, status, usage = os.wait4(child, 0)
+    return os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+
+script, config, root, kills = sys.argv[1:]
+_, whole = attempt(f"{root}/whole", 0)
+random.seed(0)
+for index in range(int(kills)):
+    killed = attempt(f"{root}/{index}", random.uniform(0.1, 0.9) * whole)[0]
+    print("status", killed, attempt(f"{root}/{index}", 0)[0], flush=True)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, to import the frameworks only once")
+def test_a_run_killed_at_random_moments_resumes_to_the_same_bytes(labels, unbroken, tmp_path, repo):
+    make_config(labels, tmp_path).dump(tmp_path / "config.py")
+    arguments = [repo / "tools/train.py", tmp_path / "config.py", tmp_path, str(KILLS)]
+    command = [sys.executable, "-c", _KILLER, *arguments]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    print(output)
+    assert f"status {-signal.SIGPROF} 0" in output
+    for index in range(KILLS):
+        assert results(tmp_path / str(index)) == results(unbroken)
+
+
+def test_two_ranks_give_the_same_bytes_as_one(labels, unbroken, tmp_path, repo):
+    make_config(labels, tmp_path).dump(tmp_path / "config.py")
+    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
+    loopback = "--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    script = [repo / "tools/train.py", tmp_path / "config.py", "--launcher", "pytorch"]
+    command = [sys.executable, *launch.split(), *loopback.split(), *script]
+    alone = {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | alone)
+    assert run.returncode == 0, run.stderr
+    assert results(tmp_path) == results(unbroken)
+    assert run.stdout.count("voc07/AP/plain") == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"train_cfg.recipe.C": 0.1}, "differs in recipe.C"),
+        ({"model.backbone.cell_size": 6}, "differs in its backbone"),
+        ({"classes": ("marked",)}, "differs in its classes"),
+    ],
+)
+def test_a_resume_with_another_config_is_refused(labels, unbroken, options, message):
+    before = results(unbroken)
+    with pytest.raises(UserError, match=message):
+        train(labels, unbroken, resume=True, **options)
+    assert results(unbroken) == before
+
+
+def test_images_may_move_before_a_resume_but_not_change(labels, unbroken, tmp_path):
+    moved = shutil.copytree(labels.parent, tmp_path / "moved")
+    work = shutil.copytree(unbroken, tmp_path / "work")
+    train(moved / labels.name, work, resume=True)
+    assert results(work) == results(unbroken)
+    shutil.copy(moved / "0000.png", moved / "0001.png")
+    with pytest.raises(UserError, match="differs in its images"):
+        train(moved / labels.name, work, resume=True)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-4] + b"\1\2\3\4"])
+def test_a_damaged_progress_file_is_named(unbroken, tmp_path, damage):
+    path = tmp_path / "progress.safetensors"
+    path.write_bytes(damage((unbroken / path.name).read_bytes()))
+    with pytest.raises(UserError, match=r"progress\.safetensors is damaged"):
+        ProgressFile(path, {}).read()
+
+
+def test_a_class_joins_a_loaded_detector_and_leaves_the_others_alone(labels, unbroken, tmp_path):
+    earlier = unbroken / "detector.safetensors"
+    options = {"load_from": str(earlier), "train_cfg.recipe.negative_init": "lookalike"}
+    train(labels, tmp_path, ("plain",), resume=True, **options)
+    before, after = load_detector(earlier).models, load_detector(tmp_path / earlier.name).models
+    assert models_digest(after[1:]) == models_digest(before[1:])
+    assert models_digest(after[:1]) != models_digest(before[:1])
+    with pytest.raises(UserError, match="also an input"):
+        train(labels, unbroken, **options)
+
+
+def test_a_backbone_may_give_each_class_its_own_lesson(labels, tmp_path, monkeypatch):
+    def lesson(backbone, name, images, known):
+        def finish(model):
+            return replace(model, calibration=(1.0, float(len(known))))
+
+        return SimpleNamespace(images=images, features=backbone.features, known=(), finish=finish)
+
+    monkeypatch.setattr(HOGPyramid, "lesson", lesson, raising=False)
+    train(labels, tmp_path, val_cfg=None, val_dataloader=None, val_evaluator=None)
+    models = load_detector(tmp_path / "detector.safetensors").models
+    assert np.array_equal([model.calibration for model in models], [[1, 0], [1, 1]])
+
+
+def test_a_missing_class_is_refused_before_any_training(labels, tmp_path):
+    with pytest.raises(UserError, match=r"No box is labelled 'okapi'\. The labels have: marked"):
+        train(labels, tmp_path, ("plain", "okapi"))
+    assert not (tmp_path / "progress.safetensors").exists()
+
+
+def test_the_papers_configs_have_the_parts_that_their_names_say():
+    paths = sorted((CONFIGS / "paper").glob("*_*pm_*.py"))
+    assert len(paths) >= 8
+    for path in paths:
+        recipe = Recipe.of(load_config(path).train_cfg.recipe)
+        counts = [int(word) for word in path.stem.split("_") if word.isdigit()]
+        assert [recipe.parts, recipe.negative_parts] == [*counts, 0][:2]
