@@ -1,6 +1,10 @@
 """Train a pose model or a detector from a config."""
 
-from mmfauna_runtime.errors import entry_point
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+from mmengine.device import is_cuda_available
+
+from mmfauna_runtime.errors import UserError, entry_point
 from mmfauna_runtime.running import build_runner
 from mmfauna_runtime.tool_arguments import tool_config, tool_parser
 
@@ -15,6 +19,8 @@ def main() -> None:
         if args.resume:
             config.resume = True
         if args.amp:
+            if not is_cuda_available():
+                raise UserError("--amp needs a CUDA GPU, and there is none. Leave it out.")
             config.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
         build_runner(config).train()
 

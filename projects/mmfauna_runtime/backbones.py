@@ -1,16 +1,29 @@
 """Vision models from the Hugging Face Hub, as backbones for both plugins."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.registry import MODELS
+from safetensors import SafetensorError
 from torch import nn
 
+from mmfauna_runtime.files import replacing
 from mmfauna_runtime.hub import downloading
 
 # Settings that can make transformers fetch another model, or code.
-_UNSTORED = ("_", "attn_", "experts_", "auto_map", "backbone", "use_pretrained", "use_timm")
+_UNSTORED: tuple[str, ...] = (
+    "_",
+    "attn_",
+    "experts_",
+    "auto_map",
+    "backbone",
+    "use_pretrained",
+    "use_timm",
+)
+_UNSTORED += ("quantization", "transformers_")
 
 
 @MODELS.register_module()
@@ -62,6 +75,17 @@ class HubBackbone(nn.Module):
     def architecture(self) -> dict[str, Any]:
         """Plain data from which the same network is built without the Hub."""
         return _shape_settings(self.model.config.to_dict(), self.model.out_indices)
+
+    def save(self, folder: Path) -> None:
+        """Write a folder that `name` can point to, in any release of transformers."""
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            try:
+                self.model.save_pretrained(scratch)
+            except SafetensorError as error:
+                raise OSError(f"Could not write {folder}: {error}") from None
+            for file in Path(scratch).iterdir():
+                with replacing(folder / file.name) as partial:
+                    file.replace(partial)
 
     def train(self, mode: bool = True) -> "HubBackbone":
         """Keep batch statistics and dropout off, so that a frozen layer is a fixed function."""

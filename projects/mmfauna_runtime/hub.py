@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from mmfauna_runtime.errors import UserError
@@ -14,8 +16,10 @@ def downloading(name: str) -> Iterator[None]:
     """Turn a failure to fetch the Hub model `name` into a message for the user."""
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
+        if Path(name).is_absolute():
+            raise UserError(f"The model in {name} is damaged ({reason}). Copy it again.") from None
         raise UserError(
             f"Could not get the model {name} ({reason}). Check the name and the connection, or "
             f"fetch it elsewhere with `hf download {name}` and copy the Hub cache here."

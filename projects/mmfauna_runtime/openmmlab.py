@@ -8,6 +8,7 @@ import importlib.util
 import sys
 import warnings
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -45,7 +46,8 @@ class _PortableOps(ModuleType):
 
 def _supply_mmcv_ops() -> None:
     if "mmcv._ext" not in sys.modules and importlib.util.find_spec("mmcv._ext") is None:
-        sys.modules["mmcv._ext"] = _PortableOps("mmcv._ext")
+        ops = sys.modules["mmcv._ext"] = _PortableOps("mmcv._ext")
+        ops.__spec__ = ModuleSpec("mmcv._ext", None)  # MMEngine looks it up
 
 
 def _repair_xtcocotools() -> None:

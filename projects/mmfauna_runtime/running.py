@@ -1,10 +1,14 @@
 """Loading configs, and building MMEngine's Runner from them."""
 
+import io
 import logging
 import os
 import sys
+import textwrap
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import mmfauna_runtime.openmmlab  # noqa: F401
@@ -13,7 +17,7 @@ import torch
 from mmengine.config import Config
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
 from mmfauna_runtime.errors import UserError
@@ -34,7 +38,8 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
     if not path.is_file():
         raise UserError(f"The config {path} does not exist. Check the path.")
     try:
-        config = Config.fromfile(path)
+        with redirect_stdout(io.StringIO()):  # MMEngine announces each environment variable.
+            config = Config.fromfile(path)
     except SyntaxError as error:
         raise UserError(f"The config {path} is not valid Python: {error}") from None
     config.merge_from_dict(dict(options or {}))
@@ -66,9 +71,21 @@ class QuietRunner(Runner):
         logger = super().build_logger(*args, **kwargs)
         for handler in logger.handlers:
             if type(handler) is logging.StreamHandler:
-                handler.setStream(sys.stderr)
+                handler.stream = sys.stderr
                 handler.setLevel(os.environ.get("MMFAUNA_LOG", "ERROR"))
         return logger
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> Any:
+        """Load weights. Training may start from part of a model, but a test needs all of it."""
+        kwargs.setdefault("strict", not isinstance(self._train_loop, BaseLoop))
+        try:
+            return super().load_checkpoint(filename, *args, **kwargs)
+        except (RuntimeError, EOFError, UnpicklingError) as error:
+            reason = "it holds more than weights" if isinstance(error, UnpicklingError) else error
+            raise UserError(
+                f"The checkpoint {filename} is damaged, or is of another model "
+                f"({textwrap.shorten(str(reason), 300)}). Check the file and the config."
+            ) from None
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Skip the survey of compilers, which is slow. The config is in the work folder."""

@@ -1,21 +1,31 @@
 """Guards for configs that were stored as data, and may come from someone else."""
 
+import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 
 from mmfauna_runtime.errors import UserError
 
-_REACHES_OUTSIDE = ("init_cfg", "pretrained", "from_file", "custom_imports")
+_REACHES_OUTSIDE = (
+    "init_cfg",
+    "pretrained",
+    "from_file",
+    "custom_imports",
+    "teacher_cfg",
+    "student_cfg",
+)
 
 
 def check_types(config: object, source: object = "A stored config") -> None:
     """Raise unless building `config` can only call registered classes, and loads no other file.
 
-    MMEngine imports a dotted `type` such as `os.system`, and the scope that `_scope_` names.
+    MMEngine imports a `type` such as `os.system` or `antigravity`, and the scope in `_scope_`.
     """
     if isinstance(config, Mapping):
         kind = config.get("type", "Absent")
         name = str(kind).removeprefix("mmpose.").removeprefix("mmdet.")
-        if not name.isidentifier() or config.get("_scope_") not in (None, "mmpose", "mmdet"):
+        is_class = name.isidentifier() and not (name in sys.modules or find_spec(name))
+        if not is_class or config.get("_scope_") not in (None, "mmpose", "mmdet"):
             raise UserError(f"{source} names {kind!r}, not a registered class. Do not use it.")
         for key in _REACHES_OUTSIDE:
             if config.get(key):

@@ -1,0 +1,51 @@
+# The default pose model: a small head on the first nine layers of a frozen DINOv2-small.
+_base_ = ["pose_runtime.py"]
+
+codec = dict(
+    type="SoftmaxHeatmap", input_size=(280, 280), heatmap_size=(60, 60), sigma=3.6, bandwidth=4.8
+)
+model = dict(
+    type="TopdownPoseEstimator",
+    data_preprocessor=dict(
+        type="PoseDataPreprocessor",
+        mean=[123.675, 116.28, 103.53],
+        std=[58.395, 57.12, 57.375],
+        bgr_to_rgb=True,
+    ),
+    backbone=dict(type="HubBackbone", name="facebook/dinov2-small", layers=[6, 9]),
+    head=dict(
+        type="PixelShuffleHead",
+        in_channels=768,
+        out_channels=17,  # The loop fits this to the labels.
+        loss=dict(type="SoftmaxHeatmapLoss"),
+        decoder=codec,
+    ),
+)
+
+crop = [dict(type="LoadImage"), dict(type="GetBBoxCenterScale", padding=1.15)]
+warp = dict(type="TopdownAffine", input_size=codec["input_size"])
+train_pipeline = [
+    *crop,
+    dict(type="RandomFlip", direction="horizontal"),
+    dict(
+        type="RandomBBoxTransform",
+        shift_factor=0.04,
+        shift_prob=1.0,
+        scale_factor=(0.87, 1.15),
+        rotate_factor=20,
+        rotate_prob=1.0,
+    ),
+    warp,
+    dict(type="GenerateTarget", encoder=codec),
+    dict(type="PackPoseInputs"),
+]
+test_pipeline = [*crop, warp, dict(type="PackPoseInputs")]
+train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=2))
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
+
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=4e-3, weight_decay=0.05))
+param_scheduler = [
+    dict(type="LinearLR", start_factor=0.05, end=20, by_epoch=False),
+    dict(type="PolyLR", power=1.0, by_epoch=False),
+]
+train_cfg = dict(base=dict(epochs=20), incremental=dict(epochs=15, lr=2e-3))

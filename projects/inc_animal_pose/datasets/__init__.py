@@ -1,0 +1,1 @@
+"""Labelled animals as the datasets that MMEngine loads."""

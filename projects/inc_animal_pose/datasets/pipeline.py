@@ -1,0 +1,50 @@
+"""Feeding crops to MMPose's pipelines, and reading what a pipeline's config says."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import numpy as np
+from mmpose.datasets.datasets.utils import parse_pose_metainfo
+from numpy.typing import NDArray
+
+from inc_animal_pose.labels import Skeleton
+from mmfauna_runtime.errors import UserError
+
+Pipeline = Sequence[Mapping[str, Any]]
+
+
+def position(pipeline: Pipeline, *types: str) -> int:
+    """The index of the first transform of one of `types`."""
+    for index, transform in enumerate(pipeline):
+        if str(transform["type"]).removeprefix("mmpose.") in types:
+            return index
+    raise UserError(f"The dataset's pipeline needs a {' or '.join(types)} transform.")
+
+
+def resolution(pipeline: Pipeline) -> int:
+    """The longer side of the network's input."""
+    return max(pipeline[position(pipeline, "TopdownAffine")]["input_size"])
+
+
+def dataset_meta(skeleton: Skeleton) -> dict[str, Any]:
+    """What MMPose's transforms, metrics and visualiser know of a skeleton."""
+    return parse_pose_metainfo(skeleton.metainfo()) | {
+        "limbs": skeleton.limb_indices(),
+        "can_flip": skeleton.flip_pairs is not None,
+    }
+
+
+def pipeline_input(
+    image: NDArray[np.uint8], box: NDArray[np.float32], meta: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The record that a top-down pipeline starts from, for an RGB image. MMPose works in BGR."""
+    return {
+        **meta,
+        "img": np.ascontiguousarray(image[..., ::-1]),
+        "img_shape": image.shape[:2],
+        "ori_shape": image.shape[:2],
+        "bbox": box[None].copy(),
+        "bbox_score": np.ones(1, np.float32),
+    }

@@ -1,0 +1,23 @@
+"""The loop that `tools/test.py` runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner, TestLoop
+from mmpose.registry import LOOPS
+
+from inc_animal_pose.models.fitting import fit_to_skeleton
+
+
+@LOOPS.register_module()
+class SkeletonTestLoop(TestLoop):
+    """MMEngine's test loop, with the head fitted to the labels as it was for training."""
+
+    def __init__(self, runner: Runner, dataloader: Mapping[str, Any], **settings: Any) -> None:
+        super().__init__(runner, dataloader, **settings)
+        if is_model_wrapper(runner.model):
+            runner.model = runner.model.module
+        fit_to_skeleton(runner.model, runner.cfg.model, self.dataloader.dataset.skeleton)

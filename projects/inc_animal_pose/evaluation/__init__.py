@@ -1,0 +1,1 @@
+"""Scores of a pose model, and summaries of a run."""

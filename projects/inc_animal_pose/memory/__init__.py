@@ -1,0 +1,1 @@
+"""The exemplar memory: crops of animals, and which of them to keep."""

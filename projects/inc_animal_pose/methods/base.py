@@ -1,0 +1,27 @@
+"""The interface of a continual-learning method, whose defaults are the paper's own method."""
+
+import torch
+
+from inc_animal_pose.engine.batch import Batch
+from inc_animal_pose.engine.step import Step
+from inc_animal_pose.registry import METHODS
+
+
+@METHODS.register_module(name="Replay")
+class Method:
+    """Replay: the head's loss against the labels, on the new animals and the exemplars.
+
+    With no memory this is fine-tuning, and with an unbounded one it is the oracle. The base step
+    is always trained this way, whatever the method.
+    """
+
+    def train(self, step: Step) -> None:
+        """Learn a step after the base one."""
+        step.fit(self.loss)
+
+    def loss(self, batch: Batch) -> dict[str, torch.Tensor]:
+        """The terms to minimise on one batch."""
+        return {"loss_kpt": batch.supervised()}
+
+    def remember(self, step: Step) -> None:
+        """Update `step.state` after any step, once the memory has been refilled."""

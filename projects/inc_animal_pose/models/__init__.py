@@ -1,0 +1,1 @@
+"""Heads, losses and codecs for MMPose's estimator."""

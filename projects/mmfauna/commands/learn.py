@@ -1,0 +1,34 @@
+"""Create a pose model from labels, or teach it more species."""
+
+import argparse
+from pathlib import Path
+
+from mmfauna.options import add_label_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_label_options(parser)
+    add = parser.add_argument
+    add("--model", required=True, type=Path, metavar="DIR", help="the folder to create or add to")
+    add(
+        "--memory",
+        type=int,
+        metavar="N",
+        help="exemplars to keep in all (default: as before, or 100)",
+    )
+    add("--val", type=Path, metavar="LABELS", help="labels to score on, so that none are held out")
+    add(
+        "--keypoint-map",
+        type=Path,
+        metavar="FILE",
+        help="the labels' keypoint names to the model's",
+    )
+    add("--config", type=Path, metavar="F", help="a config to train by")
+    add("--seed", type=int, default=0, metavar="N")
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmfauna import learn
+
+    names = ("species", "memory", "val", "images", "keypoint_map", "config", "seed")
+    print(learn(args.labels, args.model, **{name: getattr(args, name) for name in names}))
