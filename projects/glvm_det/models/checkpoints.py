@@ -5,6 +5,7 @@ from typing import Any
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 from mmdet.registry import HOOKS
+from mmengine.evaluator import Evaluator
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import CheckpointLoader, Runner
@@ -16,7 +17,7 @@ from mmfauna_runtime.errors import UserError
 
 
 @CheckpointLoader.register_scheme(r".*\.(mat|safetensors)$", force=True)
-def load_detector_checkpoint(filename: str, map_location: object = None) -> dict[str, Any]:
+def load_from_detector_file(filename: str, map_location: object = None) -> dict[str, Any]:
     """Open a detector for ``load_from`` and ``init_detector``. Other tensors load as usual."""
     if holds_other_tensors(filename):
         return load_file(filename)
@@ -27,18 +28,22 @@ def load_detector_checkpoint(filename: str, map_location: object = None) -> dict
 
 @HOOKS.register_module()
 class DatasetLabelsHook(Hook):
-    """Number the detections by the dataset's classes, whatever order the detector learned in."""
+    """Number the detections by the dataset's classes, whatever order the detector learned in.
+
+    Metrics find the detector's own as ``dataset_meta["detector_classes"]``.
+    """
 
     def before_val_epoch(self, runner: Runner) -> None:
         """Match the classes of the validation set."""
-        _match(runner, runner.val_dataloader.dataset.metainfo["classes"])
+        _match(runner, runner.val_evaluator)
 
     def before_test_epoch(self, runner: Runner) -> None:
         """Match the classes of the test set."""
-        _match(runner, runner.test_dataloader.dataset.metainfo["classes"])
+        _match(runner, runner.test_evaluator)
 
 
-def _match(runner: Runner, classes: tuple[str, ...]) -> None:
+def _match(runner: Runner, evaluator: Evaluator) -> None:
+    classes = evaluator.dataset_meta["classes"]
     model = runner.model.module if is_model_wrapper(runner.model) else runner.model
     if not set(classes) & set(model.detector.names):
         raise UserError(
@@ -46,3 +51,4 @@ def _match(runner: Runner, classes: tuple[str, ...]) -> None:
             f"{', '.join(classes)}. Set its metainfo.classes."
         )
     model.bbox_head.classes = classes
+    evaluator.dataset_meta = {**evaluator.dataset_meta, "detector_classes": model.detector.names}
