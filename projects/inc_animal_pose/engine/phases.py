@@ -39,6 +39,7 @@ class Phase:
     Attributes:
         min_iters: More epochs are run where `epochs` would make fewer iterations than this.
         lr: Replaces the optimiser's learning rate.
+        lr_factor: Multiplies the learning rate, wherever that came from.
         param_scheduler: A scheduler with no `end` runs to the end of the phase.
     """
 
@@ -46,6 +47,7 @@ class Phase:
     min_iters: int = 0
     batch_size: int | None = None
     lr: float | None = None
+    lr_factor: float = 1.0
     optim_wrapper: Mapping[str, Any] | None = None
     param_scheduler: Sequence[Mapping[str, Any]] | None = None
 
@@ -132,17 +134,24 @@ class PhaseLoop(BaseLoop):
             broadcast(buffer)
         set_random_seed(derive_seed(step.seed, self.epoch))
 
-    def batches(self, step: Step, crops: Sequence[Crop], augment: bool) -> Iterator[Batch]:
-        """See `Step.batches`. Without `augment`, they go through the validation pipeline."""
-        entries = [Entry(crop) for crop in crops]
-        dataset = (
-            self._training_data(step, entries)
-            if augment
-            else self._cached(self.validation.plain(entries, step.skeleton), views=1)
-        )
+    def batches(
+        self, step: Step, crops: Sequence[Crop], augment: bool, size: int | None
+    ) -> Iterator[Batch]:
+        """See `Step.batches`."""
+        dataset = (self._training_data if augment else self._still_data)(step, [*map(Entry, crops)])
         self.model.eval()
-        for data in self._loader(dataset, step.seed, sampler=range(len(entries))):
+        for data in self._loader(dataset, step.seed, size, sampler=range(len(crops))):
             yield Batch(self.model, data)
+
+    def draws(self, step: Step, augment: bool) -> Iterator[Batch]:
+        """See `Step.draws`."""
+        if augment:
+            dataset = self._training_data(step, self.training.epoch([], step.exemplars))
+        else:
+            dataset = self._still_data(step, [Entry(crop, True) for crop in step.exemplars])
+        seed, size = derive_seed(step.seed, augment), self.phases[1].batch_size
+        loader = self._loader(dataset, seed, size, sampler={"type": "InfiniteSampler"})
+        return (Batch(self.model, data) for data in loader)
 
     def validate(self, dataset: CropDataset) -> dict[str, float]:
         """Score `dataset` with the Runner's validation loop."""
@@ -162,6 +171,9 @@ class PhaseLoop(BaseLoop):
     def _training_data(self, step: Step, entries: Sequence[Entry]) -> Dataset:
         views = max(self.training.views, self.training.min_views // max(len(set(entries)), 1))
         return self._cached(self.training.plain(entries, step.skeleton), views)
+
+    def _still_data(self, step: Step, entries: Sequence[Entry]) -> Dataset:
+        return self._cached(self.validation.plain(entries, step.skeleton), views=1)
 
     def _cached(self, dataset: CropDataset, views: int) -> Dataset:
         def normalise(image: torch.Tensor) -> torch.Tensor:
@@ -189,6 +201,8 @@ class PhaseLoop(BaseLoop):
         wrapper = copy.deepcopy({**runner.cfg.optim_wrapper, **(phase.optim_wrapper or {})})
         if phase.lr is not None:
             wrapper["optimizer"]["lr"] = phase.lr
+        if phase.lr_factor != 1:
+            wrapper["optimizer"]["lr"] *= phase.lr_factor
         runner.optim_wrapper = runner.build_optim_wrapper(wrapper)
         runner.optim_wrapper.initialize_count_status(self.model, 0, epochs * length)
         schedulers = phase.param_scheduler

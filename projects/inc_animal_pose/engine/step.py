@@ -24,7 +24,11 @@ class Trainer(Protocol):
         self, step: "Step", loss: Loss, new: Sequence[Crop], old: Sequence[Crop], **settings: Any
     ) -> None: ...
 
-    def batches(self, step: "Step", crops: Sequence[Crop], augment: bool) -> Iterator[Batch]: ...
+    def batches(
+        self, step: "Step", crops: Sequence[Crop], augment: bool, size: int | None
+    ) -> Iterator[Batch]: ...
+
+    def draws(self, step: "Step", augment: bool) -> Iterator[Batch]: ...
 
 
 @dataclass
@@ -73,9 +77,18 @@ class Step:
         old = self.exemplars if exemplars is None else exemplars
         self.trainer.fit(self, loss, new, old, **settings)
 
-    def batches(self, crops: Sequence[Crop], augment: bool = True) -> Iterator[Batch]:
-        """One pass over `crops`, in order and whole on every rank, with the model in eval mode."""
-        return self.trainer.batches(self, crops, augment)
+    def batches(
+        self, crops: Sequence[Crop], augment: bool = True, size: int | None = None
+    ) -> Iterator[Batch]:
+        """One pass over `crops`, in order and whole on every rank, with the model in eval mode.
+
+        Without `augment` they go through the validation pipeline, which encodes no labels.
+        """
+        return self.trainer.batches(self, crops, augment, size)
+
+    def draws(self, augment: bool = True) -> Iterator[Batch]:
+        """Random batches of the exemplars without end, for a loss that draws its own."""
+        return self.trainer.draws(self, augment)
 
     def snapshot(self) -> Any:
         """A frozen copy of the model as it is now. It shares the weights that never change."""
