@@ -1,6 +1,8 @@
 """Identities that stay with the animals through a video."""
 
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,18 +21,24 @@ class Tracker:
     """
 
     def __init__(self, animals: int | None = None) -> None:
-        from trackers import CBIoUTracker
-
-        self._tracker = CBIoUTracker(lost_track_buffer=_PATIENCE, minimum_consecutive_frames=1)
         self._limit = animals
         self._track_of: dict[int, int] = {}
         self._last_seen: dict[int, np.ndarray] = {}
 
     def follow(self, animals: list[Pose]) -> list[Pose]:
         """Give identities to the animals of the next frame."""
+        # The pose model's own guess is always at the one animal of its video.
+        if self._limit == 1 or any(animal.box_score is None for animal in animals):
+            return [replace(animal, identity=1) for animal in animals]
         tracks = self._tracks(animals)
         identities = self._within_limit(tracks, animals) if self._limit else tracks
         return [replace(a, identity=i) for a, i in zip(animals, identities, strict=True)]
+
+    @cached_property
+    def _tracker(self) -> Any:
+        from trackers import CBIoUTracker
+
+        return CBIoUTracker(lost_track_buffer=_PATIENCE, minimum_consecutive_frames=1)
 
     def _tracks(self, animals: list[Pose]) -> list[int]:
         from supervision import Detections

@@ -101,6 +101,11 @@ def test_identities_become_columns_and_tracks(tmp_path):
     assert project.video.shape == (3, 24, 32, 3)
 
 
+def test_an_empty_first_frame_keeps_its_row(tmp_path):
+    of_video(Path("v.mp4"), [(0, []), (1, [pose(0, 1)])]).save(tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv", header=[0, 1, 2], index_col=0).index.tolist() == [0, 1]
+
+
 def test_names_are_not_formulas(tmp_path):
     results = Results(Skeleton(("=1+1", "a,b", "c")))
     results.append(Prediction(Picture(tmp_path, "@x.png", (32, 24)), [pose(0)]))

@@ -109,7 +109,7 @@ def _mmdetection(path: Path, checkpoint: str, threshold: float | None, device: s
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = init_detector(config, device=device)
         steps = get_test_pipeline_cfg(config)
-        pipeline = Compose([{"type": "mmdet.LoadImageFromNDArray"}, *steps[1:]])
+        pipeline = Compose([{**steps[0], "type": "mmdet.LoadImageFromNDArray"}, *steps[1:]])
     try:
         stored = CheckpointLoader.load_checkpoint(checkpoint, "cpu")
         # MMDetection itself would run on with random weights where they are missing.

@@ -28,7 +28,8 @@ def write_deeplabcut(
         table = csv.writer(file)
         table.writerows(_header(results.skeleton.keypoints, individuals))
         for title, animals in _rows(results, name):
-            cells = [""] * (individuals * width)
+            # pandas would take a first row of empty cells for part of the header.
+            cells = ["NaN"] * (individuals * width)
             for place, animal in enumerate(animals, 1):
                 start = ((animal.identity or place) - 1) * width
                 cells[start : start + width] = _cells(animal)

@@ -96,7 +96,7 @@ def _fill(file: h5py.File, results: Results, videos: _Videos) -> None:
             span = (points.length, points.length + count)
             instances.add((number, _PREDICTED, frame, 0, track, _NONE, animal.score, *span, 0))
             for (x, y), score in zip(animal.keypoints.tolist(), animal.scores, strict=True):
-                points.add((x, y, score > 0, False, score))
+                points.add((x, y, True, False, score))
         frames.add((frame, *videos.place(prediction.picture), first, instances.length))
 
 
