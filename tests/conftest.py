@@ -65,3 +65,24 @@ def tiny_model(tmp_path_factory, quadrupeds, tiny_config):
     val = quadrupeds / "val.json"
     mmfauna.learn(quadrupeds / "train.json", folder, species=["fox"], val=val, config=tiny_config)
     return folder
+
+
+@pytest.fixture(scope="session")
+def forked():
+    """Starts a function in a one-thread copy of this process, which has its imports already."""
+    import multiprocessing
+
+    import torch
+
+    def start(function, *args, **kwargs):
+        def run():
+            torch.set_num_threads(1)
+            function(*args, **kwargs)
+
+        process = multiprocessing.get_context("fork").Process(target=run)
+        process.start()
+        return process
+
+    if torch.cuda.is_available():
+        pytest.skip("CUDA does not survive a fork")
+    return start

@@ -5,7 +5,8 @@ import pkgutil
 
 import mmfauna_runtime.openmmlab
 
-import mmfauna_runtime.backbones  # noqa: F401
+import mmfauna_runtime.backbones
+import mmfauna_runtime.pose_visualiser  # noqa: F401
 
 for _name in ("datasets", "engine", "evaluation", "memory", "methods", "models", "transforms"):
     _package = importlib.import_module(f"inc_animal_pose.{_name}")

@@ -75,7 +75,10 @@ def learn(
 def _config(folder: ModelFolder, known: Description | None, path: str | Path | None) -> Config:
     """The recipe to follow, within the run-time settings of `learn`."""
     config = load_config(shipped_config("_base_/pose_runtime.py"))
-    recipe = known.recipe if known else {}
+    recipe: dict[str, Any] = {}
+    if known:
+        with folder.reading():
+            recipe = recipe_of(known.recipe)  # Whatever else a stranger's file holds is dropped.
     if path or not known:
         given = load_config(path or shipped_config("learn.py"))
         if given.get("train_cfg", {}).get("type") != "IncrementalLoop":
@@ -88,7 +91,7 @@ def _config(folder: ModelFolder, known: Description | None, path: str | Path | N
                 f"{path} describes another network or input than {folder.path} has. "
                 "Leave out --config, or start a new model folder."
             )
-    config.merge_from_dict(dict(recipe))
+    config.merge_from_dict(recipe)
     if known:
         with folder.reading() as stored:
             config.model = stored_model(known, stored)

@@ -59,9 +59,9 @@ class HubBackbone(nn.Module):
             with downloading(str(name)):
                 published, _ = transformers.PreTrainedConfig.get_config_dict(name)
                 config = transformers.AutoConfig.for_model(**_shape_settings(published, layers))
-                self.model = transformers.AutoBackbone.from_pretrained(
-                    name, config=config, use_safetensors=True
-                )
+                # AutoBackbone would ask the Hub even about a local folder.
+                network = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
+                self.model = network.from_pretrained(name, config=config, use_safetensors=True)
         self.model.requires_grad_(False)
         if trainable_layers:
             self.model.encoder.layer[-trainable_layers:].requires_grad_(True)

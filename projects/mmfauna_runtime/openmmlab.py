@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
+from pickle import UnpicklingError
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -59,6 +60,13 @@ def _repair_xtcocotools() -> None:
         vars(importlib.import_module("xtcocotools"))["_mask"] = masks
 
 
+def _log_statistic(owner: object, name: object) -> Any:
+    """A log pickles its statistics as calls of `getattr`. This answers those, and no others."""
+    if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
+        raise UnpicklingError(f"Refusing to look up {name!r}.")
+    return getattr(owner, str(name))
+
+
 def _allow_checkpoint_data() -> None:
     """Let torch's safe loader read the arrays and logs in MMEngine checkpoints, and no code."""
     multiarray = importlib.import_module("numpy._core.multiarray")
@@ -68,7 +76,7 @@ def _allow_checkpoint_data() -> None:
         for package in ("numpy.core", "numpy._core")  # the model zoo was written by NumPy 1
     ]
     dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefdSU"}
-    statistics = [HistoryBuffer.min, HistoryBuffer.max, HistoryBuffer.mean, HistoryBuffer.current]
+    statistics = [(_log_statistic, "builtins.getattr")]
     torch.serialization.add_safe_globals(
         [HistoryBuffer, *statistics, np.ndarray, np.dtype, *dtypes, *builders]
     )

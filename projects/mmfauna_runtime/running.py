@@ -1,6 +1,8 @@
 """Loading configs, and building MMEngine's Runner from them."""
 
+import copy
 import io
+import itertools
 import logging
 import os
 import sys
@@ -21,6 +23,8 @@ from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
 from mmfauna_runtime.errors import UserError
+
+_RUNS = itertools.count()
 
 
 def shipped_config(name: str) -> Path:
@@ -93,4 +97,8 @@ class QuietRunner(Runner):
 
 def build_runner(config: Config) -> Runner:
     """A quiet Runner for `config`, which must name its `work_dir`."""
+    # Loggers are global and found by name, so runs that start in the same second would share one.
+    name = config.get("experiment_name") or f"{Path(config.work_dir).name}_{next(_RUNS)}"
+    config = copy.deepcopy(config)
+    config.experiment_name = name
     return QuietRunner.from_cfg(config)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import torch
+from mmengine.registry import DefaultScope
+from mmpose.registry import MODELS
+from torch.nn import functional
+
+import inc_animal_pose.plugin  # noqa: F401
+from inc_animal_pose.labels import Skeleton
+from inc_animal_pose.models.codec import SoftmaxHeatmap
+from inc_animal_pose.models.fitting import fit_to_skeleton
+from inc_animal_pose.models.frozen import FeatureCache
+from inc_animal_pose.models.losses import (
+    DistillationLoss,
+    SoftmaxDistillationLoss,
+    SoftmaxHeatmapLoss,
+)
+from mmfauna_runtime.running import load_config
+
+CODEC = SoftmaxHeatmap((120, 96), (30, 24), sigma=3.0, bandwidth=3.0)
+
+
+def test_decoding_recovers_points_between_the_cells():
+    points = np.random.default_rng(0).uniform(10, 85, (1, 50, 2))
+    decoded, scores = CODEC.decode(np.log(CODEC.encode(points)["heatmaps"]))
+    assert np.abs(decoded - points).max() < 0.4
+    assert scores.min() > 0.85
+
+
+def test_decoding_takes_the_heavier_mode_and_its_share():
+    maps = CODEC.encode(np.array([[[30.0, 30.0], [90.0, 60.0]]]))["heatmaps"]
+    decoded, scores = CODEC.decode(np.log(0.4 * maps[:1] + 0.6 * maps[1:]))
+    assert np.abs(decoded[0, 0] - (90, 60)).max() < 0.4
+    assert scores[0, 0] == pytest.approx(0.6, abs=0.06)
+    assert CODEC.decode(np.zeros((1, 24, 30), np.float32))[1] < 0.03
+
+
+def test_losses_equal_those_of_torch():
+    torch.manual_seed(0)
+    ours, theirs = torch.randn(2, 4, 3, 5, 6)
+    rows, known = (ours.view(12, 30), theirs.view(12, 30)), torch.tensor([True, True, False])
+    targets = rows[1].softmax(1)
+    assert SoftmaxHeatmapLoss()(ours, targets.view_as(ours), torch.ones(4, 3)) == pytest.approx(
+        functional.cross_entropy(rows[0], targets)
+    )
+    assert DistillationLoss(3)((ours,), (theirs,), known) == pytest.approx(
+        2 * functional.mse_loss(ours[:, :2], theirs[:, :2])
+    )
+    assert SoftmaxDistillationLoss()((ours,), (theirs,), torch.ones(3)) == pytest.approx(
+        functional.kl_div(rows[0].log_softmax(1), targets, reduction="batchmean")
+    )
+
+
+def test_new_keypoints_leave_the_old_heatmaps_alone(tiny_config):
+    config, images = load_config(tiny_config).model, torch.randn(2, 3, 64, 64)
+    with DefaultScope.overwrite_default_scope("mmpose"):
+        estimator = MODELS.build(config).eval()
+        before = estimator(images, None)
+        fit_to_skeleton(estimator, config, Skeleton(tuple(f"point {n}" for n in range(21))))
+    after = estimator.eval()(images, None)
+    assert after.shape[1] == 21
+    torch.testing.assert_close(after[:, :17], before)
+
+
+class Counting(torch.nn.Conv2d):
+    calls = 0
+
+    def forward(self, images):
+        self.calls += 1
+        return (super().forward(images),)
+
+
+def test_features_are_computed_once_whatever_the_batch():
+    backbone, images = Counting(3, 4, 3), torch.randn(5, 3, 8, 8)
+    cache = FeatureCache(backbone)
+    (together,) = cache(images)
+    assert torch.equal(cache(images[[3, 1]])[0], together[[3, 1]])
+    assert backbone.calls == 5
+    torch.testing.assert_close(together, backbone(images)[0], atol=2e-3, rtol=2e-3)
+
+
+def test_a_stale_or_damaged_cache_is_not_used(tmp_path):
+    backbone, images = Counting(3, 4, 3), torch.randn(1, 3, 8, 8)
+
+    def cached():
+        return FeatureCache(backbone, megabytes=0, folder=tmp_path)(images)[0]
+
+    first = cached()
+    assert torch.equal(cached(), first) and backbone.calls == 1
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-9])
+    assert torch.equal(cached(), first) and backbone.calls == 2
+    for changed in (images, backbone.weight.data):
+        changed += 1
+        torch.testing.assert_close(cached(), backbone(images)[0], atol=2e-3, rtol=2e-3)
