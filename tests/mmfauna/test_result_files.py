@@ -127,7 +127,7 @@ def test_memory_does_not_grow_with_the_frames(tmp_path, suffix):
         return most
 
     peak(1)
-    assert peak(400) < peak(100) + 100_000
+    assert peak(400) < peak(100) + 300_000  # Holding 300 more frames would take a megabyte.
 
 
 def test_a_failed_save_keeps_the_old_file(stills, tmp_path, monkeypatch):

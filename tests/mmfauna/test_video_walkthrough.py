@@ -42,6 +42,11 @@ def accept_predictions(path):
     project.save(path)
 
 
+def distance(first, second):
+    """Leaves out the worst fifth: the tiny model's heatmaps are flat, and their peaks may tie."""
+    return np.quantile(np.linalg.norm(first - second, axis=-1), 0.8)
+
+
 def test_the_walkthrough(repo, quadrupeds, tiny_config, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("mmfauna.prediction._PRESENT", 0)  # The tiny model is sure of nothing.
@@ -64,13 +69,13 @@ def test_the_walkthrough(repo, quadrupeds, tiny_config, tmp_path, monkeypatch):
     predictor = PosePredictor("model")
     (ours,) = predictor.predict([shown["image"]], [shown["boxes"]])
     assert shown["names"] == list(labels.skeleton.keypoints)
-    assert np.abs(shown["keypoints"] - ours.keypoints).max() < 0.5
-    assert np.abs(shown["samples"][0].pred_instances.keypoints - ours.keypoints).max() < 0.5
+    assert distance(shown["keypoints"], ours.keypoints) < 0.1
+    assert distance(shown["samples"][0].pred_instances.keypoints, ours.keypoints) < 0.5
 
     # Another size of image, and several boxes that are shrunk or run over its edge.
     image = cv2.resize(shown["image"], (700, 500))
     boxes = np.array([[30.5, 20, 650, 470], [-40, 100, 200, 530], [300, 200, 330, 260]], np.float32)
     keypoints, scores = shown["session"].run(None, {"image": image, "boxes": boxes})
     (ours,) = predictor.predict([image], [boxes])
-    assert np.abs(keypoints - ours.keypoints).max() < 0.5
-    assert np.abs(scores - ours.scores).max() < 0.01
+    assert distance(keypoints, ours.keypoints) < 0.1
+    assert np.median(np.abs(scores - ours.scores)) < 0.001

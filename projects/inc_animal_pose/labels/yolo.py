@@ -136,5 +136,5 @@ def _animal(
     box = np.concatenate([(centre - extent / 2) * size, (centre + extent / 2) * size])
     points = values[4:].reshape(count, columns)
     labelled = points[:, 2] > 0 if columns == 3 else (points >= 0).all(1) & points.any(1)
-    pixels = np.where(labelled[:, None], points[:, :2] * size, np.nan)
+    pixels = np.where(np.reshape(labelled, (-1, 1)), points[:, :2] * size, np.nan)
     return Animal.from_points(picture, classes[index], pixels, box)
