@@ -19,7 +19,7 @@ class FastPoseBackbone(SEResNet):
     def __init__(self, depth: int = 50, **options: Any) -> None:
         super().__init__(depth, se_ratio=1, **options)
         for stage in self.res_layers:
-            for block in getattr(self, stage)[1:]:
+            for block in list(getattr(self, stage))[1:]:
                 block.se_layer = nn.Identity()
 
 
