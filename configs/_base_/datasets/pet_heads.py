@@ -1,11 +1,14 @@
 # Oxford-IIIT Pet heads. Each breed is a class, split by seed: two thirds train, one third test.
+_base_ = ["boxes.py"]
+
 pet_dataset = dict(
     type="PetHeads",
     data_root="{{$MMFAUNA_DATA:data}}/oxford-iiit-pet",
     seed=0,
+    pipeline=_base_.pipeline,
     metainfo=dict(classes=("Abyssinian", "Bengal")),
 )
-loader = dict(batch_size=1, num_workers=0, sampler=dict(type="DefaultSampler", shuffle=False))
+loader = _base_.loader
 
 train_dataloader = dict(loader, dataset=dict(pet_dataset, split="train"))
 val_dataloader = dict(loader, dataset=dict(pet_dataset, split="test", test_mode=True))

@@ -1,11 +1,14 @@
-# PASCAL VOC 2007, trained on train and scored on val. The detectors take images at their own size.
+# PASCAL VOC 2007, trained on train and scored on val.
+_base_ = ["boxes.py"]
+
 voc_root = "{{$MMFAUNA_DATA:data}}/VOCdevkit/VOC2007"
 voc_dataset = dict(
     type="VOCBoxes",
     data_root=voc_root,
+    pipeline=_base_.pipeline,
     metainfo=dict(classes=("cow", "horse", "sheep")),
 )
-loader = dict(batch_size=1, num_workers=0, sampler=dict(type="DefaultSampler", shuffle=False))
+loader = _base_.loader
 
 train_dataloader = dict(loader, dataset=dict(voc_dataset, ann_file="ImageSets/Main/train.txt"))
 val_dataloader = dict(

@@ -16,11 +16,11 @@ from glvm_det.datasets.pets import read_pet_heads
 from glvm_det.datasets.voc import read_voc_split
 from mmfauna_runtime.images import read_image
 
-_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "labelled")
+_META = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "instances", "labelled")
 _PIPELINE = (
     {"type": "mmdet.LoadRGBImage"},
     {"type": "mmdet.LoadAnnotations", "with_bbox": True},
-    {"type": "mmdet.PackDetInputs", "meta_keys": _META_KEYS},
+    {"type": "mmdet.PackDetInputs", "meta_keys": _META},
 )
 
 

@@ -46,7 +46,7 @@ class DetectionReport(BaseMetric):
             self.results.append((sample["labelled"], boxes, scores, labels))
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
-        """Score the classes that have an object to find."""
+        """Score the classes that the detector knows, and that have an object to find."""
         images = [image for image, *_ in results]
         names = self.dataset_meta["classes"]
         matched = []
@@ -56,7 +56,8 @@ class DetectionReport(BaseMetric):
                 for _, boxes, scores, labels in results
             ]
             matched.append(match_detections(images, found, name))
-        classes = [one for one in matched if one.objects.any()]
+        learned = self.dataset_meta.get("detector_classes", names)
+        classes = [one for one in matched if one.objects.any() and one.name in learned]
         if not classes:
             raise UserError(f"The images to score have no {' or '.join(names)}. Check the names.")
         if self.curves:
