@@ -62,6 +62,8 @@ class CropDataset(Dataset):
         self._before, self._warp = Compose(pipeline[:affine]), Compose(pipeline[affine:end])
         self._after = Compose(pipeline[end:])
         self._augmentations = [Compose([step]) for step in augmentations]
+        steps = [(None, None), *enumerate(augmentations)]
+        self._recipes = {n: repr((skeleton, pipeline, n, step)) for n, step in steps}
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -79,6 +81,10 @@ class CropDataset(Dataset):
         if entry.augmentation is not None:
             record = self._augmentations[entry.augmentation](record)
         return self._warp(record)
+
+    def recipe(self, entry: Entry) -> str:
+        """Identifies what `view` does to the entry's crop."""
+        return self._recipes[entry.augmentation]
 
     def pack(self, index: int, record: dict[str, Any]) -> dict[str, Any]:
         """Finish the pipeline on a `view` of entry `index`."""

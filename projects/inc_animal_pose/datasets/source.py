@@ -1,7 +1,7 @@
 """The label files that a config names."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from inc_animal_pose.labels import (
@@ -14,6 +14,7 @@ from inc_animal_pose.labels import (
     split_labels,
 )
 from inc_animal_pose.labels.checking import check_labels
+from inc_animal_pose.sharing import shared
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.progress import notice
 
@@ -54,11 +55,13 @@ class LabelSource:
         self._keypoints = PAPER_KEYPOINTS if keypoints == "paper" else keypoints
         self._keypoint_map = Path(keypoint_map) if isinstance(keypoint_map, str) else keypoint_map
         self._images = Path(images) if images else None
+        self._identity = repr(vars(self))
 
     @cached_property
     def labels(self) -> Labels:
         """The whole file, on the chosen keypoints."""
-        labels = read_labels(self.path, species=self._species, images=self._images)
+        read = partial(read_labels, self.path, species=self._species, images=self._images)
+        labels = shared(self._identity, read)
         return labels.on(labels.skeleton.subset(self._keypoints)) if self._keypoints else labels
 
     def match(self, known: Skeleton) -> KeypointMatch:
@@ -67,6 +70,9 @@ class LabelSource:
 
     def animals(self, species: Sequence[str], skeleton: Skeleton) -> Labels:
         """The usable animals of `species` in this split, on `skeleton`, after the usual checks."""
+        return shared((self._identity, *species, skeleton), self._usable, species, skeleton)
+
+    def _usable(self, species: Sequence[str], skeleton: Skeleton) -> Labels:
         report = check_labels(self.labels.of_species(species))
         for finding in report.findings:
             notice(f"{self.path.name}: {finding}")

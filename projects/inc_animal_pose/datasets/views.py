@@ -13,9 +13,12 @@ from torch.utils.data import Dataset
 from inc_animal_pose.datasets.crops import CropDataset, Entry
 from inc_animal_pose.models.frozen import FeatureCache, Maps, size_of
 from inc_animal_pose.seeding import derive_seed, numpy_seeded
+from inc_animal_pose.sharing import shared
 from mmfauna_runtime.progress import progress
 
 _NO_PIXELS = np.zeros((1, 1, 3), np.uint8)
+#: An image whose key tells apart both backbones and normalisations.
+_PROBE = torch.arange(12, dtype=torch.uint8).view(3, 2, 2)
 
 
 class FrozenViews(Dataset):
@@ -40,10 +43,11 @@ class FrozenViews(Dataset):
         self._overflow: tempfile.TemporaryDirectory[str] | None = None
         self._known: dict[tuple[Entry, int], tuple[str, dict[str, Any]]] = {}
         wanted = list(product(dict.fromkeys(dataset.entries), range(views)))
+        network = cache.key(normalise(_PROBE))
         for entry, number in progress(wanted, "Features"):
-            record, image = self._view(entry, number)
-            self._known[entry, number] = cache.key(image), record | {"img": _NO_PIXELS}
-            needed = len(wanted) * size_of(self._features(entry, number, image))
+            view = (network, dataset.recipe(entry), entry.crop, number)
+            self._known[entry, number] = shared(view, self._prepare, entry, number)
+            needed = len(wanted) * size_of(self._features(entry, number))
             if needed > cache.memory.maxsize and not self._overflow:
                 self._overflow = tempfile.TemporaryDirectory(prefix="mmfauna-")
 
@@ -62,9 +66,17 @@ class FrozenViews(Dataset):
             record = self.dataset.view(entry)
         return record, self._normalise(torch.from_numpy(record["img"]).permute(2, 0, 1))
 
-    def _features(self, entry: Entry, number: int, image: torch.Tensor | None = None) -> Maps:
-        return self._cache.get(
-            self._known[entry, number][0],
-            lambda: self._view(entry, number)[1] if image is None else image,
-            Path(self._overflow.name) if self._overflow else None,
-        )
+    def _prepare(self, entry: Entry, number: int) -> tuple[str, dict[str, Any]]:
+        """Put a view's features in the cache. Return their key, and the view less its pixels."""
+        record, image = self._view(entry, number)
+        key = self._cache.key(image)
+        self._cache.get(key, lambda: image, self._spill)
+        return key, record | {"img": _NO_PIXELS}
+
+    def _features(self, entry: Entry, number: int) -> Maps:
+        key, _ = self._known[entry, number]
+        return self._cache.get(key, lambda: self._view(entry, number)[1], self._spill)
+
+    @property
+    def _spill(self) -> Path | None:
+        return Path(self._overflow.name) if self._overflow else None

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inc_animal_pose.labels import Animal, Labels, Picture
+from inc_animal_pose.sharing import shared
 from mmfauna_runtime.images import decode_image
 from mmfauna_runtime.progress import progress
 
@@ -110,8 +111,13 @@ def cut_crops(
     labels: Labels, resolution: int, *, lossless: bool = False, scenes: Iterable[str] = ()
 ) -> list[Crop]:
     """Cut out every animal, in the file's order. The species in `scenes` keep their frames too."""
-    with_scene = set(scenes)
+    arguments = labels, resolution, lossless, frozenset(scenes)
+    return list(shared(arguments, _cut_all, *arguments))
 
+
+def _cut_all(
+    labels: Labels, resolution: int, lossless: bool, with_scene: frozenset[str]
+) -> list[Crop]:
     def cut(animal: Animal, pixels: NDArray[np.uint8], box: NDArray[np.float32]) -> Crop:
         window = Window.around(box, resolution)
         suffix, options = _PNG if lossless else _JPEG
