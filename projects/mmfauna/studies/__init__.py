@@ -1,0 +1,1 @@
+"""Studies: variants of a pose config, run over several seeds and compared."""

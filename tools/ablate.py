@@ -1,0 +1,44 @@
+"""Run a study's variants over its seeds, and write tables and a report. Run it again to resume."""
+
+import argparse
+from pathlib import Path
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+from mmengine.config import DictAction
+from mmengine.device import is_cuda_available
+
+from mmfauna.studies.conducting import conduct
+from mmfauna.studies.study import read_studies
+from mmfauna_runtime.errors import entry_point
+from mmfauna_runtime.progress import notice
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="+", type=Path, metavar="STUDY")
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/studies"))
+    parser.add_argument("--small", action="store_true", help="run the study's form for a CPU")
+    parser.add_argument("--seeds", nargs="+", type=int, default=(), help="in place of the study's")
+    parser.add_argument(
+        "--only", nargs="+", default=(), metavar="NAME", help="the settings or variants to run"
+    )
+    parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="K=V")
+    args = parser.parse_args()
+    with entry_point(parser.prog):
+        studies = read_studies(
+            args.studies,
+            small=args.small,
+            seeds=args.seeds,
+            only=args.only,
+            options=args.cfg_options,
+        )
+        if not args.small and not is_cuda_available():
+            notice("There is no GPU. The paper's studies then take weeks, unless given --small.")
+        for folder in conduct(studies, args.work_dir):
+            print((folder / "tables.md").read_text(encoding="utf-8"))
+            notice(f"The tables and report.html are in {folder}.")
+
+
+if __name__ == "__main__":
+    main()
