@@ -51,9 +51,7 @@ def _config(predictor: PosePredictor) -> bytes:
 
 
 def _checkpoint(predictor: PosePredictor) -> bytes:
-    # torch's safe loader refuses an empty array, such as the colours of a skeleton with no edges.
-    facts = dataset_meta(predictor.skeleton).items()
-    meta = {"dataset_meta": {k: [] if getattr(v, "size", 1) == 0 else v for k, v in facts}}
+    meta = {"dataset_meta": dataset_meta(predictor.skeleton)}
     torch.save({"state_dict": predictor.estimator.state_dict(), "meta": meta}, file := io.BytesIO())
     return file.getvalue()
 

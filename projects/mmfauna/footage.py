@@ -79,7 +79,8 @@ class Footage:
         for source in self.sources:
             with self.surviving():
                 if isinstance(source, Picture):
-                    yield Frame.of(source, source.read())
+                    yield (frame := Frame.of(source, source.read()))
+                    source.confirm_size((frame.picture.width, frame.picture.height))
                 else:
                     for picture, decoded in self.decode(source):
                         yield Frame.of(picture, video.upright(decoded))

@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
+from inc_animal_pose.labels import Picture
 from mmfauna.footage import Footage, in_batches
 from mmfauna.video import Video, writing_video
 from mmfauna_runtime.errors import UserError
@@ -76,6 +77,13 @@ def test_bad_files_in_a_folder_lose_nothing_else(tmp_path, capsys):
     assert sum(map(len, in_batches(footage.frames()))) == footage.estimated_length() - 1 == 101
     warnings = capsys.readouterr().err
     assert len(footage.problems) == 2 and "bad.jpg" in warnings and "bad.mp4" in warnings
+
+
+def test_an_image_that_is_not_of_its_labelled_size_is_reported(tmp_path):
+    write_image(tmp_path / "a.png", numbered(1))
+    footage = Footage([Picture(tmp_path / "a.png", "a.png", (128, 96))])
+    assert [frame.picture.width for frame in footage.frames()] == [64]
+    assert "labelled as 128x96" in footage.problems[0]
 
 
 def test_a_playlist_is_not_followed(tmp_path):

@@ -84,7 +84,7 @@ def test_published_samples_go_through_check_learn_and_predict(
 
 def test_a_model_of_crops_is_not_given_whole_frames_unasked(quadrupeds, tiny_model):
     image = next((quadrupeds / "images").iterdir())
-    with pytest.raises(UserError, match=r"knows fox\..*learn-detector"):
+    with pytest.raises(UserError, match=r"knows 'fox'\..*learn-detector"):
         predict(image, tiny_model)
     (prediction,) = predict(image, tiny_model, search=Search(detector="frame"))
     assert prediction.animals[0].box.tolist() == [0, 0, 320, 240]

@@ -71,20 +71,10 @@ def check_labels(labels: Labels) -> Report:
 
 def _fault(picture: Picture) -> str | None:
     try:
-        size, _ = picture.overview
+        picture.confirm_size(picture.overview[0])
     except UserError as error:
         return str(error)
-    stated = picture.stated_size
-    if stated is None or stated == size:
-        return None
-    cause = (
-        "It has an EXIF rotation that the labelling tool ignored: remove the rotation tag"
-        if stated == size[::-1]
-        else "Use the image that was labelled, or correct the size"
-    )
-    return (
-        f"{picture.path} is {size[0]}x{size[1]}, but labelled as {stated[0]}x{stated[1]}. {cause}."
-    )
+    return None
 
 
 def _outside(animal: Animal) -> list[int]:

@@ -49,6 +49,20 @@ class Picture:
         """Decode the picture as RGB, (height, width, 3)."""
         return read_image(self.path)
 
+    def confirm_size(self, size: tuple[int, int]) -> None:
+        """Raise if the labels were made on a picture of another size than the decoded one."""
+        stated = self.stated_size
+        if stated is None or stated == size:
+            return
+        fix = (
+            "It has an EXIF rotation that the labelling tool ignored: remove the rotation tag"
+            if stated == size[::-1]
+            else "Use the image that was labelled, or correct the size"
+        )
+        raise UserError(
+            f"{self.path} is {size[0]}x{size[1]}, but labelled as {stated[0]}x{stated[1]}. {fix}."
+        )
+
     @property
     def width(self) -> int:
         return self._size[0]

@@ -64,7 +64,7 @@ def _warn(results: "Results") -> None:
     from mmfauna_runtime.progress import notice
 
     if results.problems:
-        notice(f"warning: Files that could not be read in full: {len(results.problems)}, as above.")
+        notice(f"warning: Files with a fault: {len(results.problems)}, as above.")
     if results.empty:
         names = islice((p.picture.name for p in results if not p.animals), _EXAMPLES)
         more = ", ..." * (results.empty > _EXAMPLES)

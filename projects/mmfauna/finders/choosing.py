@@ -26,7 +26,8 @@ COMMON = ("bear", "bird", "cat", "cow", "dog", "elephant", "giraffe", "horse", "
 _SAME_ANIMAL = 0.7
 _ADVICE = (
     "Train a detector with `mmfauna learn-detector` and give it as --detector FILE, or give "
-    f"--boxes LABELS. If each picture is cropped to one animal, give --detector {WHOLE_FRAME}."
+    f"--boxes LABELS. If each picture is cropped to one animal, give --detector {WHOLE_FRAME}. "
+    f"For a large mammal or a bird, --detector {HUB_DETECTOR} may do."
 )
 
 
@@ -72,14 +73,14 @@ def choose_finder(predictor: "PosePredictor", search: Search) -> Finder:
     alone = [name for name in wanted if predictor.framing.get(name) == "frame"]
     if (search.animals or 1) > 1:
         alone = []
-    common = [name for name in wanted if name not in alone and name in (*COMMON, UNNAMED)]
-    others = ", ".join(name for name in wanted if name not in alone + common)
+    common = [name for name in wanted if name not in alone and name in COMMON]
+    others = ", ".join(repr(name) for name in wanted if name not in alone + common)
     if not alone and not common:
         raise NoFinderError(f"No ready-made detector knows {others}. {_ADVICE}")
     if others:
         notice(f"Not looking for {others}, which no ready-made detector knows. {_ADVICE}")
     if not common:
-        return located(predictor, _one_name(alone))
+        return located(predictor, alone)
     detected = _detected(HUB_DETECTOR, common, search, predictor)
     if not alone:
         return detected
@@ -87,7 +88,7 @@ def choose_finder(predictor: "PosePredictor", search: Search) -> Finder:
         f"Looking for {', '.join(common)}, or for one {' or '.join(alone)}, whichever fits. "
         "--species NAME looks for one species only, which is faster and safer."
     )
-    return both(detected, located(predictor, _one_name(alone)))
+    return both(detected, located(predictor, alone))
 
 
 def _one_name(species: Sequence[str]) -> str:

@@ -34,12 +34,12 @@ def whole_frame(species: str) -> Finder:
     return lambda frames: [[Found(species=species, box=box(frame))] for frame in frames]
 
 
-def located(predictor: "PosePredictor", species: str) -> Finder:
-    """One animal in each frame, where the pose model sees it on the whole frame."""
+def located(predictor: "PosePredictor", species: Sequence[str]) -> Finder:
+    """A guess for each species, at the one place where the pose model sees an animal."""
 
     def find(frames: Sequence[Frame]) -> list[list[Found]]:
         boxes = predictor.locate([frame.pixels for frame in frames])
-        return [[Found(species=species, box=np.asarray(box), box_score=None)] for box in boxes]
+        return [[Found(species=name, box=box, box_score=None) for name in species] for box in boxes]
 
     return find
 
