@@ -124,7 +124,7 @@ def _gradients(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if dy >= 0:
                 direction = turn if dx >= 0 else 9 - turn
             else:
-                direction = 9 + turn if dx <= 0 else (_BINS - turn if turn else 0)
+                direction = 9 + turn if dx <= 0 else (_BINS - turn if turn else turn)
             lengths[x], bins[x] = np.sqrt(strongest), direction
     return magnitudes, directions
 

@@ -12,8 +12,8 @@ from glvm_det.parts.model import PartModel
 from glvm_det.parts.placement import responses
 from glvm_det.parts.scoring import ScoreMap, Scorer
 
-_MAX_FILTERED_BOXES = 1000
-"""How many of the best windows ``PartModel.box_filters`` refine, and so can be detections."""
+_FILTERED_PER_DETECTION = 10
+"""With a limit on detections, ``PartModel.box_filters`` refine this many times as many windows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +155,9 @@ def _detections(
         return real[kept]
 
     roots, margins = _candidates(model, maps, threshold)
-    if refine and model.box_filters:
-        roots, margins = roots[:_MAX_FILTERED_BOXES], margins[:_MAX_FILTERED_BOXES]
+    if refine and model.box_filters and limit is not None:
+        count = _FILTERED_PER_DETECTION * limit
+        roots, margins = roots[:count], margins[:count]
     found = _windows(model, pyramid, roots, refine)
     kept = survivors(found, margins)
     roots, margins, found = roots[kept], margins[kept], found[kept]
