@@ -72,9 +72,8 @@ class PoseGraph(nn.Module):
         if isinstance(self.codec, SoftmaxHeatmap):
             return self.codec.locate(heatmaps)
         cells, scores = _quarter_offset_peaks(heatmaps)
-        return cells * cells.new_tensor(
-            [self.width / heatmaps.shape[3], self.height / heatmaps.shape[2]]
-        ), scores
+        strides = [self.width / heatmaps.shape[3], self.height / heatmaps.shape[2]]
+        return cells * cells.new_tensor(strides), scores
 
 
 def _resample(

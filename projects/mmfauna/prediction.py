@@ -89,7 +89,7 @@ def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[Path]:
 
 
 def open_predictor(model: str | Path, device: str | None) -> "PosePredictor":
-    """Load torch and the model. Mistakes that can be found sooner should be."""
+    """Load the model, and torch with it: that takes seconds, so check the arguments first."""
     from inc_animal_pose.predictor import PosePredictor
 
     return PosePredictor(Path(model), device)
@@ -107,11 +107,10 @@ def estimate(
         found = finder(batch)
         estimates = predictor.predict([frame.pixels for frame in batch], [*map(boxes_of, found)])
         for frame, animals, poses in zip(batch, found, estimates, strict=True):
+            each = zip(animals, poses.keypoints, poses.scores, strict=True)
             posed = [
                 Pose(**vars(animal), keypoints=points, scores=scores * known.get(animal.species, 1))
-                for animal, points, scores in zip(
-                    animals, poses.keypoints, poses.scores, strict=True
-                )
+                for animal, points, scores in each
             ]
             yield frame, _believed(posed)
 

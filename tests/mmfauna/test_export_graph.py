@@ -1,0 +1,40 @@
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import numpy as np
+import torch
+
+from inc_animal_pose.labels import read_labels
+from inc_animal_pose.predictor import PosePredictor
+from mmfauna import learn
+from mmfauna.graph import PoseGraph
+
+MSRA_WITH_FLIPS = """
+codec = dict(type="MSRAHeatmap", input_size=(48, 64), heatmap_size=(12, 16), sigma=2)
+model = dict(
+    head=dict(
+        _delete_=True, type="HeatmapHead", in_channels=16, out_channels=17, decoder=codec,
+        deconv_out_channels=(8,), deconv_kernel_sizes=(4,),
+    ),
+    test_cfg=dict(flip_test=True, shift_heatmap=True),
+)
+crop = [dict(type="GetBBoxCenterScale"), dict(type="TopdownAffine", input_size=(48, 64))]
+target, pack = dict(type="GenerateTarget", encoder=codec), dict(type="PackPoseInputs")
+train_dataloader = dict(dataset=dict(pipeline=[*crop, target, pack]))
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[*crop, pack]))
+"""
+
+
+def test_the_graph_follows_mmposes_own_head_and_flip_test(quadrupeds, tiny_config, tmp_path):
+    (config := tmp_path / "msra.py").write_text(f"_base_ = [{str(tiny_config)!r}]{MSRA_WITH_FLIPS}")
+    learn(quadrupeds / "train.json", tmp_path / "model", species=["fox"], config=config)
+    predictor = PosePredictor(tmp_path / "model", "cpu")
+    animal = read_labels(quadrupeds / "val.json").animals[0]
+    image = animal.picture.read()
+    boxes = animal.box + np.random.default_rng(0).uniform(-20, 20, (8, 4)).astype(np.float32)
+    (expected,) = predictor.predict([image], [boxes])
+    with torch.no_grad():
+        keypoints, scores = PoseGraph(predictor)(torch.from_numpy(image), torch.from_numpy(boxes))
+    # A peak can tie with its neighbour, to rounding.
+    assert np.mean(np.abs(keypoints.numpy() - expected.keypoints) < 0.01) > 0.95
+    np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
+    assert expected.scores.any()
