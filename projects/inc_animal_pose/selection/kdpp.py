@@ -5,8 +5,9 @@ quality and e_i = K_iS K_SS⁻¹ K_Si is the share of it that S already explains
 for distant poses 1 - e_i rounds to 1, every row ties, and the textbook greedy returns file order.
 
 e_i only grows, so an out-of-date value bounds a row's gain. Each round therefore picks among a
-shortlist for as long as its best row beats every outsider's bound, then brings all rows up to date
-with one matrix product. The picks are those of plain greedy search, and memory is O(Nk).
+shortlist for as long as its best row beats every outsider's bound, then brings the others up to
+date with one matrix product. Rows that are far behind sleep through those updates, until their
+bound is in the way. The picks are those of plain greedy search, and memory is O(Nk).
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from .rows import Floats, Indices, checked_rows, squared_norms, typical_first
 
 SHORTLIST = 192
+MARGIN = 1.4  # With a share s of the picks to come, MARGIN * s of the rows stay awake.
 SPENT = 1e-11  # A row with less than this left unexplained is a copy, to rounding error.
 LOG_UNDERFLOW = -460.0  # Below this, e_i is kept as a logarithm.
 LOG_FLOOR = -280.0  # Smaller kernel values change nothing, and their products are slow subnormals.
@@ -70,93 +72,125 @@ class _Kernel:
         self.right = np.column_stack([rows, ones, norms])
         self.gamma = gamma
 
-    def closeness(self, some: Indices | int, others: Indices | slice = slice(None)) -> Floats:
-        """Return minus the squared distances."""
-        return self.left[some] @ self.right[others].T
+    def closeness(self, row: int) -> Floats:
+        """Return minus the squared distance from `row` to every row."""
+        return self.right @ self.left[row]
 
-    def __call__(self, some: Indices, others: Indices | slice = slice(None)) -> Floats:
-        block = self.closeness(some, others)
-        block *= self.gamma
+    def __call__(self, some: Indices, others: Indices | list[int]) -> Floats:
+        block = self.right.take(some, axis=0) @ (self.gamma * self.left[others]).T
         return np.exp(np.clip(block, LOG_FLOOR, 0, out=block), out=block)
 
 
 class _Search:
-    """The picks so far, and an incremental Cholesky factor that says what they explain."""
+    """The picks so far, and an incremental Cholesky factor that says what they explain.
+
+    The rows that are `awake` fill the first slots, and the sleepers follow, the latest first.
+    """
 
     def __init__(self, kernel: _Kernel, handicap: Floats, k: int) -> None:
         self.kernel, self.k = kernel, k
-        self.handicap = handicap  # -log q², zero for the best rows and infinite once picked.
         self.picks: list[int] = []
-        self.factor = np.empty((k, len(handicap)))  # Column i is chol(K_SS)⁻¹ K_Si.
+        self.cholesky = np.eye(k)  # Of K_SS.
+        self.awake = len(handicap)
+        self.naps: list[tuple[int, int]] = []  # Where a group ends, and the picks that it knows.
+        # These have one entry for each slot.
+        self.rows = np.arange(len(handicap))
+        self.handicap = handicap  # -log q², zero for the best rows and infinite once picked.
+        self.factor = np.empty((len(handicap), k))  # chol(K_SS)⁻¹ K_Si
         self.explained = np.zeros(len(handicap))
 
     def pick_far_apart(self) -> None:
         """Pick while e_i would underflow. K_SS is then the identity, so e_i = Σ_j K_ij²."""
         log_explained = np.where(self.handicap == 0, -np.inf, np.inf)
-        picks: list[int] = []
-        while len(picks) < self.k and log_explained.min() < LOG_UNDERFLOW:
-            picks.append(int(log_explained.argmin()))
-            added = 2 * self.kernel.gamma * self.kernel.closeness(picks[-1])
+        while len(self.picks) < self.k and log_explained.min() < LOG_UNDERFLOW:
+            self.picks.append(best := int(log_explained.argmin()))
+            added = 2 * self.kernel.gamma * self.kernel.closeness(best)
             matters = np.flatnonzero(added > log_explained - 40)
             log_explained[matters] = np.logaddexp(log_explained[matters], added[matters])
-            log_explained[picks[-1]] = np.inf
-        for start in range(0, len(picks), SHORTLIST):
-            block = np.array(picks[start : start + SHORTLIST])
-            self._record(block, self.kernel(block))
+            log_explained[best] = self.handicap[best] = np.inf
 
     def pick_by_gain(self) -> None:
         """Pick in rounds, until there are enough or no row adds anything."""
+        known = 0
         while len(self.picks) < self.k:
+            self._update(slice(self.awake), known)
+            known = len(self.picks)
+            self._wake_those_in_the_way()
+            self._put_laggards_to_sleep()
             costs = _costs(self.explained, self.handicap)
-            ranked = np.argsort(costs)
-            if costs[ranked[0]] == np.inf:
+            if costs.min() == np.inf:
                 return
-            bound = costs[ranked[SHORTLIST]] if len(ranked) > SHORTLIST else np.inf
-            self._play_round(np.sort(ranked[:SHORTLIST]), bound)
+            shortlist = np.argsort(costs[: self.awake])[:SHORTLIST]
+            costs[shortlist] = np.inf
+            self._play_round(shortlist[np.argsort(self.rows[shortlist])], bound=costs.min())
 
     def pick_farthest(self) -> None:
         """Fill the remaining places, each with the row farthest from all picks."""
         if len(self.picks) == self.k:
             return
-        closeness = np.full(len(self.handicap), -np.inf)
+        closeness = np.full(len(self.rows), -np.inf)
         for count in range(self.k):
             if count == len(self.picks):
                 self.picks.append(int(closeness.argmin()))
             np.maximum(closeness, self.kernel.closeness(self.picks[count]), out=closeness)
             closeness[self.picks[count]] = np.inf
 
-    def _play_round(self, shortlist: Indices, bound: float) -> None:
-        known = self.factor[: len(self.picks)]
-        columns = known.take(shortlist, axis=1)
-        residual = self.kernel(shortlist, shortlist) - columns.T @ columns
-        explained, handicap = self.explained[shortlist], self.handicap[shortlist]
+    def _play_round(self, slots: Indices, bound: float) -> None:
+        rows, start = self.rows[slots], len(self.picks)
+        earlier = self.factor[slots, :start]
+        residual = self.kernel(rows, rows) - earlier @ earlier.T
+        explained, handicap = self.explained[slots], self.handicap[slots]
         factor = np.empty_like(residual)
         won: list[int] = []
-        for count in range(min(len(shortlist), self.k - len(self.picks))):
+        for count in range(min(len(slots), self.k - start)):
             costs = _costs(explained, handicap)
             best = int(costs.argmin())
             if costs[best] > bound or costs[best] == np.inf:
                 break
-            factor[count] = residual[best] - factor[:count, best] @ factor[:count]
-            factor[count] /= np.sqrt(1 - explained[best])
-            factor[count, best] = np.sqrt(1 - explained[best])
+            pivot = (1 - explained[best]) ** 0.5
+            factor[count] = (residual[best] - factor[:count, best] @ factor[:count]) / pivot
+            factor[count, best] = pivot
             explained += factor[count] ** 2
             handicap[best] = np.inf
             won.append(best)
 
-        if len(self.picks) + len(won) == self.k:  # The dearest update is one that nothing needs.
-            self.picks += shortlist[won].tolist()
-            return
-        block = self.kernel(shortlist[won])
-        block -= columns[:, won].T @ known
-        # SciPy has a triangular solver, but its threads and NumPy's fight: ten times slower.
-        self._record(shortlist[won], np.linalg.inv(np.triu(factor[: len(won), won])).T @ block)
+        self.picks += rows[won].tolist()
+        self.handicap[slots] = handicap
+        added = np.hstack([earlier[won], np.tril(factor[: len(won), won].T)])
+        self.cholesky[start : len(self.picks), : len(self.picks)] = added
 
-    def _record(self, picks: Indices, factor_rows: Floats) -> None:
-        self.factor[len(self.picks) : len(self.picks) + len(picks)] = factor_rows
-        self.explained += squared_norms(factor_rows.T)
-        self.handicap[picks] = np.inf
-        self.picks += picks.tolist()
+    def _update(self, slots: slice, known: int) -> None:
+        """Tell `slots` of all picks after the first `known`, by forward substitution in blocks."""
+        for start in range(known, len(self.picks), SHORTLIST):
+            new = slice(start, min(start + SHORTLIST, len(self.picks)))
+            block = self.kernel(self.rows[slots], self.picks[new])
+            block -= self.factor[slots, :start] @ self.cholesky[new, :start].T
+            # SciPy has a triangular solver, but its threads and NumPy's fight: ten times slower.
+            self.factor[slots, new] = block = block @ np.linalg.inv(self.cholesky[new, new].T)
+            self.explained[slots] += squared_norms(block)
+
+    def _put_laggards_to_sleep(self) -> None:
+        """Keep rows awake in proportion to the picks that remain. A wrong guess only costs time."""
+        known = len(self.picks)
+        kept = int(MARGIN * len(self.rows) * (1 - known / self.k)) + SHORTLIST
+        if kept > self.awake - SHORTLIST:
+            return
+        costs = _costs(self.explained[: self.awake], self.handicap[: self.awake])
+        best, worst = np.split(np.argpartition(costs, kept), [kept])
+        swapped = np.concatenate([best[best >= kept], worst[worst < kept]])
+        for values in (self.rows, self.handicap, self.explained, self.factor[:, :known]):
+            values[swapped] = values[swapped[::-1]]
+        self.naps.append((self.awake, known))
+        self.awake = kept
+
+    def _wake_those_in_the_way(self) -> None:
+        while self.naps:
+            costs = _costs(self.explained, self.handicap)
+            if costs[: self.awake].min() < costs[self.awake :].min():
+                return
+            end, known = self.naps.pop()
+            self._update(slice(self.awake, end), known)
+            self.awake = end
 
 
 def _costs(explained: Floats, handicap: Floats) -> Floats:

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from inc_animal_pose.labels import read_labels
-from inc_animal_pose.selection import default_gamma, pose_features, rbf_kdpp
+from inc_animal_pose.selection import default_gamma, kdpp, pose_features, rbf_kdpp
 
 
 def kernel(rows, gamma):
@@ -46,7 +46,9 @@ def test_quality_scales_the_kernel(seed):
     assert rbf_kdpp(rows, 15, 1.5, quality).tolist() == brute_force(matrix, [], 15)
 
 
-def test_shortlists_change_no_pick():
+@pytest.mark.parametrize("margin", [0.1, kdpp.MARGIN])  # The first wakes sleepers all the time.
+def test_shortlists_and_sleep_change_no_pick(monkeypatch, margin):
+    monkeypatch.setattr(kdpp, "MARGIN", margin)
     rows = np.random.default_rng(0).random((900, 8))
     residual, expected = kernel(rows, default_gamma(rows)), [most_typical(rows)]
     for _ in range(199):
@@ -54,6 +56,8 @@ def test_shortlists_change_no_pick():
         residual = residual - np.outer(column, column / column[expected[-1]])
         expected.append(residual.diagonal().argmax())
     assert rbf_kdpp(rows, 200).tolist() == expected
+    copies = rbf_kdpp(np.tile(rows[:150], (6, 1)), 200)
+    assert len(set(copies)) == 200 and len(set(copies[:150] % 150)) == 150
 
 
 @pytest.mark.parametrize("gamma", [None, 0.5, 50, 100])
