@@ -46,9 +46,9 @@ class DetectorTrainLoop(BaseLoop):
     The classes of a detector in ``load_from`` are kept as they are, unless they are trained again.
     ``resume`` goes on from the last finished round, and ends exactly as an unbroken run does.
 
-    A backbone that adapts its features to each class has a method ``lesson(name, images, known)``.
-    Its result gives the ``images``, ``features`` and ``known`` models to train with, and a method
-    ``finish(model)`` that gives the model to store.
+    A backbone that adapts its features to each class has a method
+    ``lesson(name, images, known, recipe, ranks)``. Its result gives the ``images``, ``features``
+    and ``known`` models to train with, and ``finish(model, pyramids)`` gives the model to store.
 
     Args:
         runner: Its model is a ``PartDetector``.
@@ -109,7 +109,7 @@ class DetectorTrainLoop(BaseLoop):
         known = [model for model in self._with_earlier(progress.finished) if model.name != name]
         lesson = None
         if hasattr(self._model.backbone, "lesson"):
-            lesson = self._model.backbone.lesson(name, images, known)
+            lesson = self._model.backbone.lesson(name, images, known, self._recipe, self._ranks)
             images, known = lesson.images, lesson.known
             pyramids = Pyramids(lesson.features, self._pyramid_bytes)
 
@@ -120,7 +120,7 @@ class DetectorTrainLoop(BaseLoop):
             figures = trainer.run_round()
             dist.master_only(file.write)(Progress(progress.finished, trainer.snapshot()))
             self._log(name, trainer.rounds, figures)
-        return lesson.finish(trainer.result()) if lesson else trainer.result()
+        return lesson.finish(trainer.result(), pyramids) if lesson else trainer.result()
 
     def _load_earlier(self) -> tuple[PartModel, ...]:
         """Take the classes and features of ``load_from``, which is no checkpoint to resume."""
@@ -130,7 +130,9 @@ class DetectorTrainLoop(BaseLoop):
             return ()
         refuse_overwrite(self._folder / DETECTOR_FILE, [path])
         detector = load_detector(path, str(self._model.data_preprocessor.device))
-        if type(detector.features) is not type(self._model.backbone.features):
+        backbone = self._model.backbone  # one that loads its features late names their type
+        kind = getattr(backbone, "features_type", None) or type(backbone.features)
+        if not isinstance(detector.features, kind):
             raise UserError(
                 f"{path} is built on other features than the config's backbone. Use the config "
                 "that it was trained with, or start a new detector."

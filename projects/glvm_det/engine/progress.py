@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.features.pyramid import Features
+from glvm_det.parts.checks import check_model
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.storage import models_from_plain, models_to_plain
 from glvm_det.training.trainer import Snapshot
@@ -77,6 +78,7 @@ class ProgressFile:
             models = models_from_plain(header["models"], tensors)
             if not header["rounds"]:
                 return Progress(models)
+            check_model(models[-1], channels=None)
             return Progress(models[:-1], _snapshot(header["rounds"], models[-1], tensors))
         except (SafetensorError, LookupError, ValueError, TypeError) as error:
             raise UserError(f"{self.path} is damaged ({error}): {_START_AGAIN}.") from None
@@ -137,6 +139,7 @@ def _cache_tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
 def _snapshot(rounds: int, model: PartModel, tensors: Mapping[str, np.ndarray]) -> Snapshot:
     duals: list[list[tuple[np.ndarray, float]]] = [[] for _ in tensors["windows"]]
     strategies = np.split(tensors["strategies"], np.cumsum(tensors["lengths"]))[:-1]
-    for owner, *dual in zip(tensors["owners"], strategies, tensors["alphas"], strict=True):
-        duals[owner].append((dual[0], float(dual[1])))
+    owners, alphas = tensors["owners"].tolist(), tensors["alphas"].tolist()
+    for owner, strategy, alpha in zip(owners, strategies, alphas, strict=True):
+        duals[owner].append((strategy, alpha))
     return Snapshot(rounds, model, tensors["strictness"], tensors["windows"], duals)

@@ -63,6 +63,11 @@ class Score:
         """Give the score, and the strategy in which every node makes its best choice."""
         return self._evaluate(weights, features, np.zeros(len(self.is_max), np.int32), _NONE)
 
+    def allows(self, strategy: np.ndarray) -> bool:
+        """Tell whether a strategy is one of this tree's. The other methods take that on trust."""
+        shaped = strategy.shape == self.n_options.shape
+        return shaped and bool(np.all((strategy >= 0) & (strategy < self.n_options)))
+
     def upper_bound(
         self, weights: np.ndarray, features: np.ndarray, strategy: np.ndarray
     ) -> tuple[float, np.ndarray]:

@@ -68,7 +68,7 @@ class Layout:
         return replace(self.model, components=found[:count], negative_components=found[count:])
 
     def penalty(self, deformation: float, strictness: np.ndarray) -> np.ndarray:
-        """Give each weight's regularisation factor, from each component's. Biases are nearly free."""
+        """Give each weight's regularisation factor, from each component's. Biases get little."""
         factors = np.r_[strictness, np.ones(len(self.model.negative_components))]
         by_component = np.repeat(factors, np.diff(self._starts)).astype(np.float32)
         return by_component * self._by_role(BIAS_PENALTY, 1, (deformation,) * 4)

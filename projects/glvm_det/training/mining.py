@@ -20,7 +20,10 @@ _SAME_MISTAKE = 0.5
 """A round takes only the worst of windows with a higher IoU than this. They teach the same."""
 
 _SAME_OBJECT = 0.25
+"""Windows with a higher IoU than this may be on one unlabelled object."""
+
 _CANDIDATES_PER_WINDOW = 30
+_MAX_CANDIDATES = 100_000
 _FILLS_IMAGE = 0.7
 
 
@@ -154,12 +157,14 @@ def _score_at(found: ScoreMap | None, y: int, x: int) -> float:
 
 
 def _at_least(maps: Sequence[ScoreMap], floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Give the (view, level, y, x) and the score of every window that reaches ``floor``."""
+    """Give the (view, level, y, x) and the score of the best windows that reach ``floor``."""
     if not maps:
         return np.empty((0, 4), int), np.empty(0)
     scores = np.concatenate([found.scores for found in maps], axis=None)
     starts = np.cumsum([0, *(found.scores.size for found in maps)])
     facts = np.array([(m.view, m.level, *m.origin, m.scores.shape[1]) for m in maps])
+    if len(scores) > _MAX_CANDIDATES:
+        floor = max(floor, np.partition(scores, -_MAX_CANDIDATES)[-_MAX_CANDIDATES])
     chosen = np.flatnonzero(scores >= floor)
     owners = np.searchsorted(starts, chosen, side="right") - 1
     roots = facts[owners, :4]

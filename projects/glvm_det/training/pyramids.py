@@ -7,6 +7,7 @@ import numpy as np
 
 from glvm_det.features.pyramid import Features, Pyramid
 from glvm_det.training.scenes import Scene
+from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.images import read_image
 
 
@@ -33,6 +34,8 @@ class Pyramids:
             return self._kept[key]
         image = read_image(scene.path)
         pyramid = self.features.pyramid(np.fliplr(image).copy() if scene.flipped else image)
+        if not all(np.isfinite(level.sum()) for level in pyramid.levels):
+            raise UserError(f"The features of {scene.path} are not finite. Check the backbone.")
         if key in self._favoured:
             others = [other for other in self._kept if other not in self._favoured]
             while others and self._room < _bytes(pyramid):

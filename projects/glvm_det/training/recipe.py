@@ -22,8 +22,9 @@ class Recipe:
         root_cells: The least and the most cells in a root.
         parts: Positive parts in each component.
         negative_parts: Negative parts in each component.
-        negative_init: Where negative parts and components start: from the ``"root"`` filter's
-            negative weights, a ``"lookalike"`` class, or clusters of ``"false_positives"``.
+        negative_init: Where negative parts start: from clusters of the ``"false_positives"``, the
+            ``"root"`` filter's negative weights, or a ``"lookalike"`` class. Negative components
+            start from the look-alikes if there are any, and else from the false positives.
         lookalikes: The known classes to start from. Empty means all of them.
         negative_components: Components in the subtracted mixture.
         negative_component_parts: Positive and negative parts in each of those.
@@ -32,6 +33,7 @@ class Recipe:
         radius: The most cells that a part moves along each axis.
         overhang: The share of the largest root that may lie outside the image.
         C: The cost of a unit of loss. A box and its mirror image each count once.
+        object_weight: How many background windows an object counts as.
         loss: ``"hinge"`` or ``"squared_hinge"``.
         deformation: The starting cost of moving a part by one cell.
         deformation_penalty: How much more than a filter's a deformation weight is regularised.
@@ -43,7 +45,8 @@ class Recipe:
         final_rounds: The rounds after negative parts and components are added.
         bounds_per_round: The most bounds that a round minimises on its cache.
         tolerance: The relative precision of each bound's minimum.
-        windows_per_round: The most background windows that a round adds to the cache.
+        windows_per_round: The most background windows that a round adds to the cache, or three
+            for each object if that is more.
         cache_megabytes: The most memory that cached background windows take.
         box_regression: Whether to learn to correct boxes from where the parts lie.
         seed: Seeds every random choice.
@@ -66,36 +69,35 @@ class Recipe:
     C: float = 0.006
     object_weight: float = 1.0
     loss: Loss = "hinge"
-    balance: bool = True
     deformation: float = 0.01
     deformation_penalty: float = 10.0
     positive_overlap: float = 0.7
     negative_overlap: float | None = 0.3
 
-    root_rounds: Rounds = (20, 40, 60, 80, 120)
-    part_rounds: Rounds = (40, 80, 160)
-    final_rounds: Rounds = (80, 160, None, None)
-    bounds_per_round: int = 2
-    tolerance: float = 0.01
+    root_rounds: Rounds = (10, 15, 25, 40, 60, 100, 220)
+    part_rounds: Rounds = (30, 50, 100)
+    final_rounds: Rounds = (100, 200, None)
+    bounds_per_round: int = 1
+    tolerance: float = 0.006
     windows_per_round: int = 1000
-    cache_megabytes: float = 1200
+    cache_megabytes: float = 1000
     box_regression: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:
         counts = (self.parts, self.negative_parts, self.negative_components, self.radius, self.seed)
         sizes = (self.groups, self.boxes_per_group, self.bounds_per_round, self.windows_per_round)
-        rates = (self.C, self.deformation, self.deformation_penalty, self.tolerance)
+        rates = (self.C, self.object_weight, self.deformation, self.deformation_penalty)
         rounds = (*self.root_rounds, *self.part_rounds, *self.final_rounds)
         rules = {
             "parts, negative_parts, negative_components, radius and seed are whole, from 0": all(
                 isinstance(count, int) and count >= 0 for count in counts
             ),
-            "groups, boxes_per_group, bounds_per_round and windows_per_round are whole, from 1": all(
+            "groups, boxes_per_group and the settings per round are whole, from 1": all(
                 isinstance(size, int) and size >= 1 for size in sizes
             ),
-            "C, deformation, deformation_penalty, tolerance and cache_megabytes are positive": all(
-                rate > 0 for rate in (*rates, self.cache_megabytes)
+            "costs, weights, tolerance and cache_megabytes are positive": all(
+                rate > 0 for rate in (*rates, self.tolerance, self.cache_megabytes)
             ),
             "root_cells is a least and a most": 1 <= self.root_cells[0] <= self.root_cells[1],
             f"part_size is 1 to {MAX_PART_SIZE}": self.part_size in range(1, MAX_PART_SIZE + 1),

@@ -17,7 +17,7 @@ _RIDGE = 0.1
 
 
 class Sighting(NamedTuple):
-    """An object as one view saw it: its box, the clipped window, then the root's and each part's."""
+    """An object as one view saw it: its box, the clipped window, then each filter's box."""
 
     view: int
     boxes: np.ndarray

@@ -15,7 +15,7 @@ from glvm_det.training.layout import BIAS_PENALTY
 from glvm_det.training.mining import is_background
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
-from glvm_det.training.scenes import Scene
+from glvm_det.training.scenes import Scene, minable
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.progress import progress
 
@@ -49,11 +49,10 @@ def first_model(
                 warped[group].append(warp(pyramid, box, shapes[group]))
 
     background: list[list[np.ndarray]] = [[] for _ in shapes]
-    minable = [s for s in scenes if recipe.negative_overlap is not None or not len(s.occupied)]
-    for index in random.permutation(len(minable))[:_RANDOM_SCENES]:
-        pyramid = pyramids[minable[index]]
+    for index in random.permutation(minable(scenes, recipe))[:_RANDOM_SCENES]:
+        pyramid = pyramids[scenes[index]]
         for windows, shape in zip(background, shapes, strict=True):
-            windows += _random_windows(pyramid, minable[index], shape, recipe, random)
+            windows += _random_windows(pyramid, scenes[index], shape, recipe, random)
     if not all(background):
         raise UserError(
             f"There is no background to tell {name!r} from. Add images without it, or in which it "

@@ -8,6 +8,7 @@ import numpy as np
 
 from glvm_det.datasets.labelled import LabelledImage, class_names
 from glvm_det.parts.boxes import has_area
+from glvm_det.training.recipe import Recipe
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.images import image_size
 
@@ -59,6 +60,12 @@ def require_boxes(name: str, images: Sequence[LabelledImage]) -> None:
             f"{name!r} has {count} of the {MIN_BOXES} boxes that a detector needs at least, not "
             "counting empty or difficult ones. Label more: 30 is a fair start."
         )
+
+
+def minable(scenes: Sequence[Scene], recipe: Recipe) -> list[int]:
+    """Give the indices of the scenes that background may come from."""
+    anywhere = recipe.negative_overlap is not None
+    return [index for index, scene in enumerate(scenes) if anywhere or not len(scene.occupied)]
 
 
 def flip_boxes(boxes: np.ndarray, width: float) -> np.ndarray:
