@@ -1,0 +1,229 @@
+"""The figures of docs/results/deep-detectors.md. Each finished run is kept in the work folder."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import numpy as np
+import torch
+from mmdet.registry import MODELS
+from tabulate import tabulate
+
+import glvm_det.plugin  # noqa: F401
+from glvm_det.datasets.labelled import LabelledImage
+from glvm_det.datasets.voc import read_voc_split
+from glvm_det.deep.lesson import THRESHOLD
+from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
+from glvm_det.evaluation.errors import false_positive_shares
+from glvm_det.evaluation.precision import Matches, Scored, average_precision, match_detections
+from glvm_det.features.resampling import resampled_pyramid
+from glvm_det.parts.detector import Detector
+from glvm_det.parts.model import PartModel
+from glvm_det.training.pyramids import Pyramids
+from glvm_det.training.recipe import Recipe
+from glvm_det.training.trainer import train_class
+from mmfauna_runtime.files import read_json, write_json
+from mmfauna_runtime.images import read_image
+from mmfauna_runtime.running import load_config
+
+CLASSES = ("cow", "horse", "sheep")
+DETR = "facebook/detr-resnet-50"
+Images = Sequence[LabelledImage]
+Row = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Each class's detections in each of some images, and CPU seconds."""
+
+    images: Images
+    found: dict[str, list[Scored]]
+    seconds: float
+
+    @property
+    def matches(self) -> list[Matches]:
+        return [match_detections(self.images, found, name) for name, found in self.found.items()]
+
+    def thinned(self, step: int) -> "Run":
+        return Run(self.images[::step], {k: v[::step] for k, v in self.found.items()}, self.seconds)
+
+    def row(self) -> Row:
+        each = {one.name: average_precision(one) for one in self.matches}
+        return each | {"mean AP": str(ap_interval(self.matches))}
+
+
+class Bench:
+    """Trains detectors on one backbone, and runs them from its cache."""
+
+    def __init__(self, work_dir: Path, backbone: str = "dinov2") -> None:
+        self.work_dir = work_dir
+        self.config = load_config(f"configs/detection/gdpm_{backbone}.py")
+        self.backbone = MODELS.build(self.config.model.backbone)
+        splits = Path(os.environ.get("MMFAUNA_DATA", "data")) / "VOCdevkit/VOC2007/ImageSets/Main"
+        self.train, self.val = (read_voc_split(splits / f"{s}.txt") for s in ("train", "val"))
+
+    def kept(self, label: str, images: Images, compute: Callable[[], Run]) -> Run:
+        path = self.work_dir / f"{label}.json"
+        if not path.exists():
+            run = compute()
+            plain = {k: [np.c_[one].tolist() for one in v] for k, v in run.found.items()}
+            write_json(path, {"found": plain, "seconds": run.seconds}, indent=None)
+        stored = read_json(path)
+        tables = {k: [np.reshape(t, (-1, 5)) for t in v] for k, v in stored["found"].items()}
+        found = {k: [Scored(t[:, :4], t[:, 4]) for t in v] for k, v in tables.items()}
+        return Run(images, found, stored["seconds"])
+
+    def run(
+        self, label: str, train: dict[str, Images] | None = None, test: Images = (), **changes: Any
+    ) -> Run:
+        """Learn classes in turn, each from its images. ``seconds`` is the training time of one."""
+        train, test = train or dict.fromkeys(CLASSES, self.train), test or self.val
+
+        def compute() -> Run:
+            recipe = Recipe.of({**self.config.train_cfg.recipe, **changes})
+            models: list[PartModel] = []
+            start = time.process_time()
+            for name, images in train.items():
+                lesson = self.backbone.lesson(name, images, models, recipe)
+                pyramids = Pyramids(lesson.features)
+                model = train_class(name, lesson.images, pyramids, recipe, lesson.known)
+                models.append(lesson.finish(model, pyramids))
+            seconds = (time.process_time() - start) / len(models)
+            return Run(test, self.detect(models, test), seconds)
+
+        return self.kept(label, test, compute)
+
+    def detect(self, models: Sequence[PartModel], images: Images) -> dict[str, list[Scored]]:
+        detector = Detector(self.backbone.features, tuple(models))
+        found: dict[str, list[Scored]] = {name: [] for name in detector.names}
+        for image in images:
+            pixels = read_image(image.path)
+            pyramid = resampled_pyramid(self.backbone.cells(pixels), pixels.shape[:2])
+            detections = detector.detect_in(pyramid, self.config.model.test_cfg.threshold)
+            for name, results in found.items():
+                own = [one for one in detections if one.name == name]
+                boxes = np.reshape([one.box for one in own], (-1, 4))
+                results.append(Scored(boxes, np.array([one.score for one in own])))
+        return found
+
+
+def parts(bench: Bench) -> list[Row]:
+    """Roots alone, against positive parts, against as many parts of both signs."""
+    recipe = bench.config.train_cfg.recipe
+    positive = bench.run("positive", parts=recipe.parts + recipe.negative_parts, negative_parts=0)
+    runs = {
+        "root only": bench.run("roots", parts=0, negative_parts=0),
+        "positive parts": positive,
+        "with negative parts": bench.run("default"),
+    }
+    return [
+        {"model": label, **run.row()}
+        | {"gain on positive parts": str(gain_interval(run.matches, positive.matches))}
+        | {"on look-alikes, %": false_positive_shares(run.images, run.matches)["similar"]}
+        | {"CPU s per class": run.seconds}
+        for label, run in runs.items()
+    ]
+
+
+def calibration(bench: Bench) -> list[Row]:
+    """How often the default detector is right, by the probability that it gives."""
+    matches = bench.run("default").matches
+    scores = np.concatenate([one.scores for one in matches])
+    correct = np.concatenate([one.correct for one in matches])
+    objects = sum(one.objects.sum() for one in matches)
+    return [
+        {"probability": f"{low} to {high}", "detections": chosen.sum()}
+        | {"mean, %": 100 * scores[chosen].mean(), "right, %": 100 * correct[chosen].mean()}
+        | {"of all objects, %": 100 * correct[chosen].sum() / objects}
+        for low, high in [(0.1, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1), (THRESHOLD, 1)]
+        for chosen in [(scores >= low) & (scores <= high)]
+    ]
+
+
+def boxes(bench: Bench) -> list[Row]:
+    """AP from random images that hold N boxes, with N images that lack the class."""
+
+    def drawn(name: str, count: int, seed: int) -> Images:
+        order = np.random.default_rng(seed).permutation(len(bench.train))
+        shuffled = [bench.train[index] for index in order]
+        shown = [image for image in shuffled if len(image.boxes_of(name, difficult=False))]
+        totals = np.cumsum([len(image.boxes_of(name, difficult=False)) for image in shown])
+        absent = [image for image in shuffled if name not in image.names]
+        return shown[: np.searchsorted(totals, count) + 1] + absent[:count]
+
+    rows: list[Row] = []
+    for count in (10, 30, 100):
+        for seed in range(2):
+            train = {name: drawn(name, count, seed) for name in CLASSES}
+            run = bench.run(f"boxes{count}_{seed}", train, seed=seed)
+            rows.append({"boxes": count, "seed": seed, **run.row(), "CPU s per class": run.seconds})
+    return rows
+
+
+def backbones(bench: Bench) -> list[Row]:
+    """Each backbone, learning from one sixth of VOC train and scored on another."""
+    train, test = dict.fromkeys(CLASSES, bench.train[::6]), bench.train[3::6]
+    rows: list[Row] = []
+    for name in ("dinov2", "resnet18", "resnet50"):
+        other = Bench(bench.work_dir, name)
+        row = other.run(f"backbone_{name}", train, test).row()
+        seconds = _seconds_per_image(other.backbone.features.pyramid, test[:5])
+        rows.append({"backbone": name, **row, "CPU s per image": seconds})
+    return rows
+
+
+def detr(bench: Bench, step: int = 5) -> list[Row]:
+    """DETR with its own settings, on every ``step``-th image, since it is slow."""
+    images = bench.val[::step]
+
+    @torch.inference_mode()
+    def compute() -> Run:
+        import transformers
+
+        processor = transformers.AutoImageProcessor.from_pretrained(DETR)
+        network = transformers.AutoModelForObjectDetection.from_pretrained(DETR).eval()
+        found: dict[str, list[Scored]] = {name: [] for name in CLASSES}
+        start = time.process_time()
+        for image in images:
+            pixels = read_image(image.path)
+            outputs = network(**processor(pixels, return_tensors="pt"))
+            (result,) = processor.post_process_object_detection(outputs, 0, [pixels.shape[:2]])
+            for name, results in found.items():
+                own = result["labels"] == network.config.label2id[name]
+                results.append(Scored(result["boxes"][own].numpy(), result["scores"][own].numpy()))
+        return Run(images, found, (time.process_time() - start) / len(images))
+
+    reference = bench.kept("detr", images, compute)
+    return [
+        {"detector": "GDPM", **bench.run("default").thinned(step).row()},
+        {"detector": "DETR", **reference.row(), "CPU s per image": reference.seconds},
+    ]
+
+
+def _seconds_per_image(work: Callable[[np.ndarray], object], images: Images) -> float:
+    work(read_image(images[0].path))
+    start = time.process_time()
+    for image in images:
+        work(read_image(image.path))
+    return (time.process_time() - start) / len(images)
+
+
+def main() -> None:
+    studies = {study.__name__: study for study in (parts, calibration, boxes, backbones, detr)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="+", choices=studies)
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/deep_detectors"))
+    args = parser.parse_args()
+    bench = Bench(args.work_dir)
+    for name in args.studies:
+        print(tabulate(studies[name](bench), "keys", "github", ".2f"), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What a class on backbone features learns besides its part model, which the trainer learns."""

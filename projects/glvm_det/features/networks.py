@@ -1,0 +1,76 @@
+"""A backbone as plain data and tensors, from which any later release can build it."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import numpy as np
+import safetensors.numpy
+import torch
+from mmengine.registry import MODELS
+from torch import nn
+
+from mmfauna_runtime.backbones import HubBackbone
+from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.stored import check_types, self_contained
+
+
+def pretrained_network(config: Mapping[str, Any]) -> tuple[nn.Module, Any]:
+    """Build a backbone with the weights that its config names, and give its blueprint too.
+
+    The blueprint is a config of the same network that fetches nothing.
+    """
+    try:
+        network = MODELS.build(dict(config))
+    except (KeyError, TypeError) as error:
+        raise UserError(f"The config's backbone cannot be built ({error}). Correct it.") from None
+    if isinstance(network, HubBackbone):
+        shape = network.architecture()
+        config = {"type": "HubBackbone", "layers": shape["out_indices"], "architecture": shape}
+    elif hasattr(network, "init_weights"):
+        network.init_weights()
+    blueprint = self_contained(config)
+    check_types(blueprint, "The backbone's config")
+    return network, blueprint
+
+
+def network_weights(network: nn.Module) -> dict[str, np.ndarray]:
+    """Give the weights. A Hub model's get their published names: those in memory may change."""
+    if not isinstance(network, HubBackbone):
+        return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        network.save(folder := Path(scratch) / "network")
+        return safetensors.numpy.load((folder / "model.safetensors").read_bytes())
+
+
+def stored_network(blueprint: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> nn.Module:
+    """Build a backbone from a stranger's blueprint and weights, or raise a ``ValueError``."""
+    check_types(blueprint, "The detector's backbone")
+    if {"name", "checkpoint_path"} & set(blueprint):
+        raise ValueError("its backbone would load other files")
+    tensors = {name: torch.tensor(value) for name, value in weights.items()}
+    try:
+        if blueprint["type"] == "HubBackbone":
+            return _hub_network(blueprint, tensors)
+        network = MODELS.build(dict(blueprint))
+        network.load_state_dict(tensors)
+    except (RuntimeError, AssertionError):
+        raise ValueError("its backbone's settings and weights do not agree") from None
+    return network
+
+
+def _hub_network(blueprint: Mapping[str, Any], tensors: dict[str, torch.Tensor]) -> HubBackbone:
+    with torch.device("meta"):
+        network = HubBackbone(layers=blueprint["layers"], architecture=blueprint["architecture"])
+    empty = network.model
+    if sum(t.numel() for t in empty.parameters()) > sum(t.numel() for t in tensors.values()):
+        raise ValueError("its backbone lacks weights")
+    network.model, report = empty.from_pretrained(
+        None, config=empty.config, state_dict=tensors, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        raise ValueError("its backbone lacks weights")
+    return network

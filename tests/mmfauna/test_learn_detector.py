@@ -1,0 +1,204 @@
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from glvm_det.datasets.coco import read_coco_boxes, write_coco_boxes
+from glvm_det.datasets.labelled import LabelledBox, LabelledImage
+from glvm_det.evaluation.overlap import box_iou
+from glvm_det.evaluation.precision import Scored, average_precision, match_detections
+from glvm_det.features.hog import HogFeatures
+from glvm_det.parts.storage import load_detector
+from inc_animal_pose.generated import write_quadrupeds
+from mmfauna.box_labels import read_boxes
+from mmfauna.cli import main
+from mmfauna_runtime.images import read_image
+
+TESTS = Path(__file__).parents[1]
+TINY = TESTS / "tiny_deep_detector.py"
+COLOURS = {"robin": (220, 60, 40), "jay": (50, 80, 220)}
+
+
+def draw_birds(folder, count, seed, names=("robin", "jay")):
+    """Generated pictures with a coloured ellipse in each half."""
+    random, images = np.random.default_rng(seed), []
+    folder.mkdir(exist_ok=True)
+    for index in range(count):
+        picture, birds = Image.fromarray(random.integers(90, 150, (96, 160, 3), np.uint8)), []
+        for half, name in enumerate(random.permutation(names).tolist()):
+            size = random.uniform(32, 56) * np.array([1, random.uniform(0.8, 1.2)])
+            corner = random.uniform(2, np.array([78, 94]) - size) + np.array([80 * half, 0])
+            birds.append(LabelledBox(name, (*corner, *(corner + size))))
+            ImageDraw.Draw(picture).ellipse(birds[-1].edges, COLOURS[name])
+        picture.save(folder / f"{index}.png")
+        images.append(LabelledImage.of(folder / f"{index}.png", birds))
+    write_coco_boxes(folder / "boxes.json", images)
+    return folder / "boxes.json"
+
+
+def learn(labels, name, model, *more, config=TINY):
+    options = ["--config", config] if config else []
+    arguments = ["learn-detector", labels, "--class", name, "--model", model, *options, *more]
+    main([str(argument) for argument in arguments])
+
+
+def detections(model, images, name, threshold=None):
+    detector = load_detector(model)
+    found = [detector.detect(read_image(image.path), threshold) for image in images]
+    own = [[one for one in each if one.name == name] for each in found]
+    return [Scored(np.array([d.box for d in e]), np.array([d.score for d in e])) for e in own]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMFAUNA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="module")
+def birds(tmp_path_factory):
+    return draw_birds(tmp_path_factory.mktemp("birds"), 16, 0)
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    return read_coco_boxes(draw_birds(tmp_path_factory.mktemp("unseen"), 10, 1))
+
+
+@pytest.fixture(scope="module")
+def robin(tmp_path_factory, birds):
+    path = tmp_path_factory.mktemp("robin") / "new" / "birds.safetensors"
+    learn(birds, "robin", path)
+    return path
+
+
+def test_the_default_threshold_finds_the_class_and_nothing_else(robin, unseen):
+    found = detections(robin, unseen, "robin")
+    assert [len(one.scores) for one in found] == [1] * len(unseen)
+    assert all(0.5 < one.scores[0] <= 1 for one in found)
+
+
+def test_box_filters_tighten_the_windows(robin, unseen):
+    detector = load_detector(robin)
+
+    def overlap(image, refine):
+        best = detector.detect(read_image(image.path), box_regression=refine)[0]
+        return box_iou(best.box, image.boxes_of("robin")).item()
+
+    window, refined = (np.mean([overlap(i, refine) for i in unseen]) for refine in (False, True))
+    assert refined > max(window, 0.8)
+
+
+def test_a_new_class_leaves_the_old_one_as_it_was(robin, birds, unseen, tmp_path, capsys):
+    both = shutil.copy(robin, tmp_path)
+    learn(birds, "jay", both, config=None)
+    assert capsys.readouterr().out.endswith("finds robin, jay.\n")
+    before, after = (detections(path, unseen, "robin", 0.001) for path in (robin, both))
+    for old, new in zip(before, after, strict=True):
+        assert np.array_equal(old.boxes, new.boxes) and np.array_equal(old.scores, new.scores)
+    assert average_precision(match_detections(unseen, detections(both, unseen, "jay"), "jay")) > 90
+
+
+def test_a_killed_run_leaves_no_file_and_the_next_gives_the_same(robin, birds, tmp_path, forked):
+    model = tmp_path / "birds.safetensors"
+    process = forked(learn, birds, "robin", model)
+    process.join(0.5)
+    process.kill()
+    process.join()
+    if not model.exists():
+        learn(birds, "robin", model)
+    assert model.read_bytes() == robin.read_bytes()
+
+
+def test_poses_that_skip_half_the_animals_still_teach_to_find_all(tmp_path):
+    labels = draw_birds(tmp_path, 16, 2, names=("robin", "robin"))
+    images, document = read_coco_boxes(labels), json.loads(labels.read_text())
+    document["categories"][0] |= {"name": "animal", "keypoints": ["centre"]}
+    document["annotations"] = [a for i, a in enumerate(document["annotations"]) if i % 4 in (0, 3)]
+    for entry in document["annotations"]:
+        x, y, width, height = entry["bbox"]
+        entry["keypoints"] = [x + width / 2, y + height / 2, 2]
+    labels.write_text(json.dumps(document))
+    learn(labels, "robin", tmp_path / "model")
+    matches = match_detections(images, detections(tmp_path / "model", images, "robin"), "robin")
+    assert matches.correct.all() and len(matches.correct) == 32
+    assert np.median(matches.scores) > 0.8
+
+
+def test_a_hog_file_gets_a_hog_class(birds, tmp_path, repo):
+    config = tmp_path / "brief.py"
+    recipe = dict(groups=1, parts=1, root_rounds=(4,), part_rounds=(), final_rounds=(4,))
+    base = str(repo / "configs/detection/gdpm_hog.py")
+    config.write_text(f"_base_ = [{base!r}]\ntrain_cfg = dict(recipe={recipe})\n")
+    model = shutil.copy(TESTS / "stored/detector_v1.safetensors", tmp_path)
+    learn(birds, "jay", model, config=config)
+    detector = load_detector(model)
+    assert isinstance(detector.features, HogFeatures) and detector.names[-1] == "jay"
+
+
+def test_a_stored_detector_still_opens(unseen):
+    found = detections(TESTS / "stored/deep_detector_v1.safetensors", unseen, "robin")
+    assert average_precision(match_detections(unseen, found, "robin")) > 90
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "message"),
+    [
+        ("Robin", [], "already finds 'robin'. Add --replace"),
+        ("wren", [], "No box is labelled 'wren'. The labels have: jay, robin"),
+        (" ", [], "--class is empty"),
+        ("jay", ["--seed", "-1"], "--seed is -1"),
+        ("jay", ["--config", "configs/learn.py"], "does not train a detector"),
+        ("jay", ["--config", "configs/detection/gdpm_hog.py"], "other features"),
+    ],
+)
+def test_a_mistake_is_named_and_loses_nothing(robin, birds, name, more, message, capsys):
+    before = robin.read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        learn(birds, name, robin, *more)
+    assert message in capsys.readouterr().err
+    assert robin.read_bytes() == before
+
+
+@pytest.mark.parametrize("model", ["boxes.json", "0.png"])
+def test_an_input_is_not_overwritten(birds, model):
+    before = (birds.parent / model).read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        learn(birds, "jay", birds.parent / model)
+    assert (birds.parent / model).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("labels", "name", "boxes", "complete"),
+    [
+        ("VOCdevkit/VOC2007/ImageSets/Main/train.txt", "Cow", 136, True),
+        ("openfield", "mouse", 116, False),
+    ],
+)
+def test_real_label_files_give_their_boxes(data_root, tmp_path, labels, name, boxes, complete):
+    images = read_boxes(data_root / labels, name, None, tmp_path)
+    assert sum(len(image.boxes_of(name, difficult=False)) for image in images) == boxes
+    assert {image.complete for image in images} == {complete}
+
+
+def test_the_manual_goes_from_pose_labels_to_poses(repo, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_quadrupeds(tmp_path, ["fox"], train=6, val=1)
+    Path("train.json").rename("foxes.json")
+    (shown,) = read_boxes(tmp_path / "val.json", "fox", None, tmp_path)
+    Path("photos").mkdir()
+    shutil.copy(shown.path, "photos")
+    shutil.copytree(tiny_model, "fox-poses")
+    manual = (repo / "docs/deep-detectors.md").read_text()
+    for command in re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1].splitlines():
+        main(shlex.split(command)[1:])
+    for output in ("boxes.json", "poses.json"):
+        best = max(json.loads(Path(output).read_text())["annotations"], key=lambda a: a["score"])
+        x, y, width, height = best["bbox"]
+        assert box_iou([x, y, x + width, y + height], shown.boxes).item() > 0.5
