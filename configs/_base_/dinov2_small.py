@@ -1,8 +1,8 @@
-# The default pose model: a small head on the first nine layers of a frozen DINOv2-small.
+# The default pose model: a small head on a frozen DINOv2-small.
 _base_ = ["pose_runtime.py"]
 
 codec = dict(
-    type="SoftmaxHeatmap", input_size=(280, 280), heatmap_size=(60, 60), sigma=3.6, bandwidth=4.8
+    type="SoftmaxHeatmap", input_size=(252, 252), heatmap_size=(54, 54), sigma=5.0, bandwidth=6.5
 )
 model = dict(
     type="TopdownPoseEstimator",
@@ -12,7 +12,7 @@ model = dict(
         std=[58.395, 57.12, 57.375],
         bgr_to_rgb=True,
     ),
-    backbone=dict(type="HubBackbone", name="facebook/dinov2-small", layers=[6, 9]),
+    backbone=dict(type="HubBackbone", name="facebook/dinov2-small", layers=[9, 12]),
     head=dict(
         type="PixelShuffleHead",
         in_channels=768,
@@ -36,6 +36,7 @@ train_pipeline = [
         rotate_prob=1.0,
     ),
     warp,
+    dict(type="FeatureJitter"),
     dict(type="GenerateTarget", encoder=codec),
     dict(type="PackPoseInputs"),
 ]
@@ -43,9 +44,11 @@ test_pipeline = [*crop, warp, dict(type="PackPoseInputs")]
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=2))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 
-optim_wrapper = dict(optimizer=dict(type="AdamW", lr=4e-3, weight_decay=0.05))
+optim_wrapper = dict(
+    optimizer=dict(type="MuonAdamW", lr=6e-3, betas=(0.9, 0.99), weight_decay=0.05)
+)
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, end=20, by_epoch=False),
     dict(type="PolyLR", power=1.0, by_epoch=False),
 ]
-train_cfg = dict(base=dict(epochs=20), incremental=dict(epochs=15, lr=2e-3))
+train_cfg = dict(base=dict(epochs=20), incremental=dict(epochs=12, lr=3e-3))

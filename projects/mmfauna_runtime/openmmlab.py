@@ -78,7 +78,7 @@ def _allow_checkpoint_data() -> None:
     dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefdSU"}
     statistics = [(_log_statistic, "builtins.getattr")]
     torch.serialization.add_safe_globals(
-        [HistoryBuffer, *statistics, np.ndarray, np.dtype, *dtypes, *builders]
+        [HistoryBuffer, *statistics, bytes, np.ndarray, np.dtype, *dtypes, *builders]
     )
 
 

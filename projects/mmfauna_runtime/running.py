@@ -83,13 +83,16 @@ class QuietRunner(Runner):
         """Load weights. Training may start from part of a model, but a test needs all of it."""
         kwargs.setdefault("strict", not isinstance(self._train_loop, BaseLoop))
         try:
-            return super().load_checkpoint(filename, *args, **kwargs)
+            with redirect_stdout(io.StringIO()) as remarks:
+                checkpoint = super().load_checkpoint(filename, *args, **kwargs)
         except (RuntimeError, EOFError, UnpicklingError) as error:
             reason = "it holds more than weights" if isinstance(error, UnpicklingError) else error
             raise UserError(
                 f"The checkpoint {filename} is damaged, or is of another model "
                 f"({textwrap.shorten(str(reason), 300)}). Check the file and the config."
             ) from None
+        self.logger.info(remarks.getvalue())
+        return checkpoint
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Skip the survey of compilers, which is slow. The config is in the work folder."""

@@ -46,7 +46,13 @@ def test_xtcocotools_masks_work():
 
 def test_a_model_zoo_checkpoint_loads(tmp_path):
     new, old = tmp_path / "new.pth", tmp_path / "old.pth"
-    torch.save({"meta": {"sigmas": np.arange(3.0)}, "log": HistoryBuffer([1.0], [1])}, new)
+    torch.save(
+        {
+            "meta": {"sigmas": np.arange(3.0), "links": np.zeros(0)},
+            "log": HistoryBuffer([1.0], [1]),
+        },
+        new,
+    )
     with zipfile.ZipFile(new) as source, zipfile.ZipFile(old, "w") as target:
         for name in source.namelist():
             target.writestr(name, source.read(name).replace(b"numpy._core", b"numpy.core"))

@@ -29,7 +29,9 @@ class Batch:
         self.samples: Sequence[Any] = data["data_samples"]
         self._images: torch.Tensor | None = None
         if "features" in data:
-            self._maps: Maps = tuple(self._stacked(maps).float() for maps in data["features"])
+            self._maps: Maps = tuple(
+                self._stacked([one.float() for one in maps]) for maps in data["features"]
+            )
         else:
             prepared = model.data_preprocessor(dict(data), True)  # type: ignore[operator]
             self._images, self.samples = prepared["inputs"], prepared["data_samples"]
