@@ -28,7 +28,7 @@ from mmpose.apis import inference_topdown, init_model
 import mmfauna
 from inc_animal_pose.labels import read_labels
 
-ZOO = "mmpose::animal_2d_keypoint/topdown_heatmap/animalpose/td-hm_{}_8xb64-210e_animalpose-256x256.py"
+ZOO = "mmpose::animal_2d_keypoint/topdown_heatmap/animalpose"
 PAPER_EPOCHS, PAPER_BATCH = 20, 5
 
 
@@ -46,7 +46,9 @@ def command(*arguments: object) -> float:
 
 def peer(name: str) -> Any:
     """One of MMPose's Animal-Pose models as its config ships, with random weights."""
-    return init_model(get_config(ZOO.format(name)), device="cpu")
+    return init_model(
+        get_config(f"{ZOO}/td-hm_{name}_8xb64-210e_animalpose-256x256.py"), device="cpu"
+    )
 
 
 def paper_iterations(count: int) -> list[float]:

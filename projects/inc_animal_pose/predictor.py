@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
-from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 from mmpose.registry import MODELS
@@ -24,6 +23,7 @@ from inc_animal_pose.memory.crop import Window, frame_box
 from inc_animal_pose.storage.description import Description
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.weights import read_weights, stored_model
+from mmfauna_runtime.devices import choose_device
 
 Images = Sequence[NDArray[np.uint8]]
 Boxes = Sequence[NDArray[np.floating]]
@@ -51,7 +51,7 @@ class PosePredictor:
     """
 
     def __init__(self, folder: str | Path, device: str | None = None) -> None:
-        self.device = torch.device(device or get_device())
+        self.device = choose_device(device)
         with (
             ModelFolder(folder).reading() as stored,
             DefaultScope.overwrite_default_scope("mmpose"),

@@ -34,7 +34,9 @@ class DetectedImage:
 def open_detector(*paths: str | Path, device: str = "cpu") -> Detector:
     """Open detector files or voc-release5 models as one detector, with one pyramid for all."""
     if device != "cpu":
-        _check_device(device)
+        from mmfauna_runtime.devices import choose_device  # HOG on a CPU needs no torch.
+
+        choose_device(device)
     first, *others = (load_detector(path, device) for path in paths)
     models = first.models
     for path, other in zip(paths[1:], others, strict=True):
@@ -44,15 +46,6 @@ def open_detector(*paths: str | Path, device: str = "cpu") -> Detector:
             raise UserError(f"{path} finds {min(twice)!r}, as an earlier model does. Drop one.")
         models += other.models
     return Detector(first.features, models, device=device)
-
-
-def _check_device(device: str) -> None:
-    import torch
-
-    available = ["cuda"] * torch.cuda.is_available()
-    available += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if device not in available:
-        raise UserError(f"There is no device {device!r}. Use {', '.join(['cpu', *available])}.")
 
 
 def detect(

@@ -1,5 +1,8 @@
 """Mistakes that a user can fix, and how programs report them."""
 
+import atexit
+import gc
+import io
 import os
 import sys
 import warnings
@@ -16,6 +19,10 @@ def entry_point(program: str) -> Iterator[None]:
     """Run a program's body without library warnings, and exit 2 on a mistake or a failed file."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    gc.set_threshold(100_000, 20, 20)  # Imports make a million objects and no garbage.
+    atexit.register(gc.freeze)  # Nor is there any need to collect them on the way out.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             if not sys.warnoptions:
