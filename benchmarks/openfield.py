@@ -2,23 +2,53 @@
 
     python benchmarks/openfield.py $MMFAUNA_DATA/openfield --work-dir DIR [--seed N]
 
-`learn` gets 90 frames drawn at random, and `predict` the other 26 and the empty arena.
+`learn` gets 90 frames drawn at random, and `predict` the other 26, the empty arena, and a video
+in which six of the 26 slide by 4 pixels and turn by 2 degrees a frame.
 """
 
 import argparse
-import shutil
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from inc_animal_pose.labels import read_labels
+from inc_animal_pose.labels import Animal, read_labels
 from inc_animal_pose.labels.writing import write_labels
-from mmfauna import cli
-from mmfauna.prediction import predict
+from mmfauna import learn, predict
+from mmfauna.video import writing_video
 from mmfauna_runtime.images import write_image
 
 TRAINING_FRAMES = 90
+CLIPS, CLIP_FRAMES = 6, 16
+
+
+def write_clips(animals: list[Animal], path: Path) -> list[np.ndarray]:
+    """Slide and turn each frame into a short clip. Return the keypoints of every frame."""
+    keypoints = []
+    with writing_video(path) as add:
+        for animal in animals:
+            pixels, centre = animal.picture.read(), animal.keypoints.mean(axis=0)
+            size = pixels.shape[1::-1]
+            inwards = np.divide(size, 2) - centre
+            for step in range(CLIP_FRAMES):
+                warp = cv2.getRotationMatrix2D(centre.tolist(), 2 * step, 1)
+                warp[:, 2] += 4 * step * inwards / np.linalg.norm(inwards)
+                add(np.asarray(cv2.warpAffine(pixels, warp, size, borderMode=cv2.BORDER_REPLICATE)))
+                keypoints.append(animal.keypoints @ warp[:, :2].T + warp[:, 2])
+    return keypoints
+
+
+def report(title: str, inputs: list[Path], model: Path, labels: list[np.ndarray]) -> None:
+    start = time.process_time()
+    found = [prediction.animals for prediction in predict(inputs, model)]
+    each = (time.process_time() - start) / len(found)
+    gaps = [a.keypoints - truth for own, truth in zip(found, labels, strict=True) for a in own]
+    errors = np.linalg.norm(gaps, axis=-1)
+    print(
+        f"{title}: found in {len(gaps)} of {len(found)}; pixels off: mean {errors.mean():.2f}, "
+        f"median {np.median(errors):.2f}, most {errors.max():.1f}; {each:.2f} s of CPU a frame"
+    )
 
 
 def main() -> None:
@@ -27,40 +57,25 @@ def main() -> None:
     parser.add_argument("--work-dir", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    model, frames, training = (args.work_dir / name for name in ("model", "frames", "train.json"))
+    names = ("model", "train.json", "empty.png", "clips.mp4")
+    model, training, empty, clips = (args.work_dir / name for name in names)
 
     labels = read_labels(args.project, species=["mouse"])
     order = np.random.default_rng(args.seed).permutation(len(labels.animals))
-    held_out = {
-        a.picture.path.name: a for a in (labels.animals[i] for i in order[TRAINING_FRAMES:])
-    }
-    write_labels(labels.keeping(labels.animals[i] for i in order[:TRAINING_FRAMES]), training)
+    animals = [labels.animals[index] for index in order]
+    if not model.exists():
+        write_labels(labels.keeping(animals[:TRAINING_FRAMES]), training)
+        start = time.process_time()
+        learn(training, model, seed=args.seed)
+        print(f"learn: {time.process_time() - start:.0f} s of CPU")
+
     # The mouse is dark and moves, so the brighter frames show the floor everywhere.
     floor = np.percentile([picture.read() for picture in labels.pictures[::4]], 75, axis=0)
-    write_image(frames / "empty.png", floor.astype(np.uint8))
-    for animal in held_out.values():
-        shutil.copy(animal.picture.path, frames)
-
-    if not model.exists():
-        start = time.process_time()
-        cli.main(["learn", str(training), "--model", str(model), "--seed", str(args.seed)])
-        print(f"learn: {time.process_time() - start:.0f} s of CPU")
-    start = time.process_time()
-    found = {p.picture.path.name: p.animals for p in predict(frames, model)}
-    print(f"predict: {time.process_time() - start:.0f} s of CPU")
-    errors = np.array(
-        [
-            np.linalg.norm(pose.keypoints - animal.keypoints, axis=1)
-            for name, animal in held_out.items()
-            for pose in found[name]
-        ]
-    )
-    print(f"Found in {len(errors)} of {len(held_out)} frames, and {len(found['empty.png'])} empty.")
-    print(
-        f"Pixels: mean {errors.mean():.2f}, median {np.median(errors):.2f}, most {errors.max():.1f}"
-    )
-    for name, error in zip(labels.skeleton.keypoints, errors.mean(axis=0), strict=True):
-        print(f"  {name}: {error:.2f}")
+    write_image(empty, floor.astype(np.uint8))
+    print(f"Animals in the empty arena: {predict(empty, model).animals}")
+    held_out = animals[TRAINING_FRAMES:]
+    report("Images", [a.picture.path for a in held_out], model, [a.keypoints for a in held_out])
+    report("Clips", [clips], model, write_clips(held_out[:CLIPS], clips))
 
 
 if __name__ == "__main__":

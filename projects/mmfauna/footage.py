@@ -19,6 +19,8 @@ from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.images import find_images
 from mmfauna_runtime.progress import notice
 
+Inputs = str | Path | Iterable[str | Path]
+
 _BATCH_FRAMES = 32
 _BATCH_PIXELS = 16_000_000
 
@@ -47,12 +49,12 @@ class Footage:
     problems: list[str] = field(default_factory=list)
 
     @classmethod
-    def find(cls, inputs: Iterable[str | Path]) -> "Footage":
+    def find(cls, inputs: Inputs) -> "Footage":
         """Each file in `inputs`, and the images and then the videos below each folder."""
-        inputs = [Path(path) for path in inputs]
-        files = [file for path in inputs for file in (*find_images([path]), *_videos_below(path))]
+        paths = as_paths(inputs)
+        files = [file for path in paths for file in (*find_images([path]), *_videos_below(path))]
         if not files:
-            where = f"in {inputs[0]}" if inputs else "to work on"
+            where = f"in {paths[0]}" if paths else "to work on"
             raise UserError(f"There are no images or videos {where}. Name them or their folder.")
         return cls(
             [
@@ -116,6 +118,11 @@ class Footage:
             if str(error) not in self.problems:
                 self.problems.append(str(error))
                 notice(f"warning: {error}")
+
+
+def as_paths(inputs: Inputs) -> list[Path]:
+    """One path or many, as a list."""
+    return [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
 
 
 def _videos_below(folder: Path) -> list[Path]:

@@ -1,35 +1,25 @@
 """Poses in images and videos: find the animals, estimate, follow, draw."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from inc_animal_pose.labels import Labels, read_labels
 from inc_animal_pose.labels.drawing import MIN_SCORE
 from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna.finders.choosing import Search, choose_finder
-from mmfauna.finders.simple import Finder, labelled
-from mmfauna.footage import Footage, Frame, in_batches
+from mmfauna.finders.simple import labelled
+from mmfauna.footage import Footage, Inputs, as_paths
+from mmfauna.posing import Posed, estimate, open_predictor
 from mmfauna.rendering import Renderer
-from mmfauna.results import Found, Pose, Prediction, Results, check_destination
+from mmfauna.results import Prediction, Results, check_destination
 from mmfauna.tracking import Tracker
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.progress import notice, progress
 
-if TYPE_CHECKING:
-    from inc_animal_pose.predictor import PosePredictor
-
-#: Where the model's own guess at an animal has a lower mean score, the frame is empty.
-_PRESENT = 0.2
-
-_Posed = tuple[Frame, list[Pose]]
-
 
 def predict(
-    inputs: str | Path | Iterable[str | Path],
+    inputs: Inputs,
     model: str | Path,
     *,
     out: str | Path | None = None,
@@ -83,54 +73,6 @@ def predict(
     return results
 
 
-def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[Path]:
-    """One path or many, as a list."""
-    return [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
-
-
-def open_predictor(model: str | Path, device: str | None) -> "PosePredictor":
-    """Load the model, and torch with it: that takes seconds, so check the arguments first."""
-    from inc_animal_pose.predictor import PosePredictor
-
-    return PosePredictor(Path(model), device)
-
-
-def estimate(
-    frames: Iterable[Frame], predictor: "PosePredictor", finder: Finder
-) -> Iterator[_Posed]:
-    """Yield each frame with its poses. The crops of many frames go through the model together."""
-    known = {
-        species: np.isin(predictor.skeleton.keypoints, list(names))
-        for species, names in predictor.keypoints_of.items()
-    }
-    for batch in in_batches(frames):
-        found = finder(batch)
-        estimates = predictor.predict([frame.pixels for frame in batch], [*map(boxes_of, found)])
-        for frame, animals, poses in zip(batch, found, estimates, strict=True):
-            each = zip(animals, poses.keypoints, poses.scores, strict=True)
-            posed = [
-                Pose(**vars(animal), keypoints=points, scores=scores * known.get(animal.species, 1))
-                for animal, points, scores in each
-            ]
-            yield frame, _believed(posed)
-
-
-def _believed(animals: list[Pose]) -> list[Pose]:
-    """A guessed box counts only if its pose is sure, and surer than any that a detector found.
-
-    It then stands alone: everyday detectors take a mouse for a cat or a bird.
-    """
-    best = max(animals, key=lambda animal: animal.score, default=None)
-    if best and best.box_score is None and best.score >= _PRESENT:
-        return [best]
-    return [animal for animal in animals if animal.box_score is not None]
-
-
-def boxes_of(animals: Sequence[Found]) -> np.ndarray:
-    """The animals' boxes, (N, 4)."""
-    return np.array([animal.box for animal in animals], np.float32).reshape(-1, 4)
-
-
 def _read_boxes(path: Path, inputs: list[Path], search: Search) -> Labels:
     if search.detector or search.animals:
         raise UserError("--boxes gives every animal. Leave out --detector and --animals.")
@@ -144,7 +86,7 @@ def _read_boxes(path: Path, inputs: list[Path], search: Search) -> Labels:
     return labels
 
 
-def _tracked(posed: Iterable[_Posed], limit: int | None) -> Iterator[_Posed]:
+def _tracked(posed: Iterable[Posed], limit: int | None) -> Iterator[Posed]:
     """Give identities to the animals in videos, afresh for each."""
     tracker, video = None, None
     for frame, animals in posed:

@@ -16,8 +16,8 @@ from inc_animal_pose.selection import rbf_kdpp
 from mmfauna import video
 from mmfauna.finders.choosing import NoFinderError, Search, choose_finder
 from mmfauna.finders.simple import Finder, whole_frame
-from mmfauna.footage import Footage, Frame
-from mmfauna.prediction import as_paths, boxes_of, estimate, open_predictor
+from mmfauna.footage import Footage, Frame, Inputs
+from mmfauna.posing import boxes_of, estimate, open_predictor
 from mmfauna.results import Pose, Prediction, Results
 from mmfauna.results.to_label import check_target, save_for_labelling
 from mmfauna_runtime.errors import UserError
@@ -34,7 +34,7 @@ _BASE_QUALITY = 0.25
 
 
 def suggest(
-    inputs: str | Path | Iterable[str | Path],
+    inputs: Inputs,
     model: str | Path,
     k: int,
     *,
@@ -57,7 +57,7 @@ def suggest(
     candidates = max(200, 5 * k) if candidates is None else candidates
     if not 1 <= k <= candidates:
         raise UserError("-k must be at least 1, and no more than --candidates.")
-    footage = Footage.find(as_paths(inputs))
+    footage = Footage.find(inputs)
     if out:
         check_target(Path(out))
     predictor = open_predictor(model, device)

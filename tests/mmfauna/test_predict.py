@@ -150,12 +150,14 @@ class SpotFinder:
 
     skeleton = Skeleton(("centre", "horn"))
     device = "cpu"
+    searches = 0
 
     def __init__(self):
         self.species, self.framing = ["mouse"], {"mouse": "frame"}
         self.keypoints_of = {"mouse": ["centre"]}
 
     def locate(self, images):
+        self.searches += len(images)
         return [box_around(self._centre(image)[None]) for image in images]
 
     def predict(self, images, boxes):
@@ -213,6 +215,14 @@ def test_a_folder_with_faults_loses_nothing_else(spots, tmp_path, capsys):
     assert cv2.VideoCapture("drawn/cut.mkv.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == frames
     assert (read_image("drawn/a/same.png") != spot(30)).any()
     assert not read_image("drawn/b/same.png").any()
+
+
+def test_the_whole_frame_is_searched_only_when_the_animal_is_lost(spots, tmp_path):
+    places = [*range(20, 30), *range(120, 130)]
+    film(tmp_path / "v.mp4", map(spot, places))
+    found = [prediction.animals[0] for prediction in predict("v.mp4", "model")]
+    np.testing.assert_allclose([animal.keypoints[0, 0] for animal in found], places, atol=0.5)
+    assert {animal.identity for animal in found} == {1} and spots.searches == 2
 
 
 def test_a_mouse_that_a_detector_calls_a_cat_is_a_mouse(spots, monkeypatch):

@@ -49,7 +49,7 @@ def distance(first, second):
 
 def test_the_walkthrough(repo, quadrupeds, tiny_config, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mmfauna.prediction._PRESENT", 0)  # The tiny model is sure of nothing.
+    monkeypatch.setattr("mmfauna.posing._PRESENT", 0)  # The tiny model is sure of nothing.
     labels = read_labels(quadrupeds / "train.json")
     set_up_lab(labels, tmp_path)
     page = (repo / "docs/video.md").read_text()

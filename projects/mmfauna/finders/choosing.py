@@ -10,7 +10,8 @@ import numpy as np
 
 from inc_animal_pose.labels import UNNAMED, species_name
 from mmfauna.finders.detectors import HUB_DETECTOR, BoxDetector, load_detector
-from mmfauna.finders.simple import Finder, both, located, whole_frame
+from mmfauna.finders.located import located
+from mmfauna.finders.simple import Finder, both, whole_frame
 from mmfauna.footage import Frame
 from mmfauna.results import Found
 from mmfauna_runtime.errors import UserError

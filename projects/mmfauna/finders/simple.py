@@ -2,16 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from inc_animal_pose.labels import Labels
 from mmfauna.footage import Frame
 from mmfauna.results import Found
-
-if TYPE_CHECKING:
-    from inc_animal_pose.predictor import PosePredictor
 
 #: Gives the animals of each frame, best first.
 Finder = Callable[[Sequence[Frame]], list[list[Found]]]
@@ -32,16 +28,6 @@ def whole_frame(species: str) -> Finder:
         return np.array([0, 0, frame.picture.width, frame.picture.height], np.float32)
 
     return lambda frames: [[Found(species=species, box=box(frame))] for frame in frames]
-
-
-def located(predictor: "PosePredictor", species: Sequence[str]) -> Finder:
-    """A guess for each species, at the one place where the pose model sees an animal."""
-
-    def find(frames: Sequence[Frame]) -> list[list[Found]]:
-        boxes = predictor.locate([frame.pixels for frame in frames])
-        return [[Found(species=name, box=box, box_score=None) for name in species] for box in boxes]
-
-    return find
 
 
 def both(first: Finder, second: Finder) -> Finder:

@@ -1,0 +1,66 @@
+"""Finding a frame's one animal with the pose model itself."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inc_animal_pose.labels import box_around
+from inc_animal_pose.labels.pictures import VideoFrame
+from mmfauna.finders.simple import Finder
+from mmfauna.footage import Frame
+from mmfauna.posing import add_poses
+from mmfauna.results import Found, Pose
+
+if TYPE_CHECKING:
+    from inc_animal_pose.predictor import PosePredictor
+
+#: A pose is followed into the next frame while its mean score is this high,
+_SURE = 0.5
+#: and while no edge of its box moves by more than this share of the longer side.
+_DRIFT = 0.1
+
+
+def located(predictor: "PosePredictor", species: Sequence[str]) -> Finder:
+    """The model's guess at each frame's animal, as whichever of `species` fits best.
+
+    Searching the whole frame takes three passes of the network. In a video one is usually enough,
+    on the box of the frame before. Each batch of frames starts with a search.
+    """
+
+    def search(frames: Sequence[Frame]) -> list[Pose]:
+        boxes = predictor.locate([frame.pixels for frame in frames])
+        guesses = [[Found(species=s, box=box, box_score=None) for s in species] for box in boxes]
+        return [max(own, key=lambda p: p.score) for own in add_poses(predictor, frames, guesses)]
+
+    def follow(last: Pose, frame: Frame) -> Pose | None:
+        if last.score < _SURE:
+            return None
+        guess = Found(species=last.species, box=_extent(last), box_score=None)
+        ((pose,),) = add_poses(predictor, [frame], [[guess]])
+        reach = _DRIFT * (pose.box[2:] - pose.box[:2]).max()
+        settled = pose.score >= _SURE and np.abs(_extent(pose) - pose.box).max() <= reach
+        return pose if settled else None
+
+    def find(frames: Sequence[Frame]) -> list[list[Found]]:
+        if not any(_is_next(*pair) for pair in pairwise(frames)):
+            return [[pose] for pose in search(frames)]
+        poses = search(frames[:1])
+        for before, frame in pairwise(frames):
+            followed = follow(poses[-1], frame) if _is_next(before, frame) else None
+            poses += [followed] if followed else search([frame])
+        return [[pose] for pose in poses]
+
+    return find
+
+
+def _extent(pose: Pose) -> np.ndarray:
+    return box_around(pose.keypoints[pose.scores > 0])
+
+
+def _is_next(before: Frame, after: Frame) -> bool:
+    first, second = before.picture, after.picture
+    if not isinstance(first, VideoFrame) or not isinstance(second, VideoFrame):
+        return False
+    return (first.path, first.frame + 1) == (second.path, second.frame)
