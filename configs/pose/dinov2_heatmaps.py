@@ -3,11 +3,11 @@
 _base_ = ["../_base_/paper.py"]
 
 codec = dict(
-    type="MSRAHeatmap", input_size=(168, 168), heatmap_size=(36, 36), sigma=1.5, unbiased=True
+    type="MSRAHeatmap", input_size=(140, 140), heatmap_size=(30, 30), sigma=1.25, unbiased=True
 )
 model = dict(
     backbone=dict(_delete_=True, type="HubBackbone", name="facebook/dinov2-small", layers=[9, 12]),
-    head=dict(type="PixelShuffleHead", in_channels=768, decoder=codec),
+    head=dict(type="PixelShuffleHead", in_channels=768, width=96, upscale=3, decoder=codec),
 )
 
 resize = dict(type="TopdownAffine", input_size=codec["input_size"])
@@ -20,8 +20,8 @@ val_dataloader = test_dataloader = dict(
 
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=2e-3, weight_decay=0.05, fused=True))
 param_scheduler = [
-    dict(type="LinearLR", start_factor=0.05, end=20, by_epoch=False),
+    dict(type="LinearLR", start_factor=0.05, end=10, by_epoch=False),
     dict(type="PolyLR", power=1.0, by_epoch=False),
 ]
-train_cfg = dict(base=dict(epochs=25, batch_size=8), incremental=dict(epochs=3, batch_size=8))
+train_cfg = dict(base=dict(epochs=20, batch_size=8), incremental=dict(epochs=2, batch_size=8))
 default_hooks = dict(memory=dict(size=85))

@@ -57,7 +57,8 @@ class Workspace:
 
     def train(self, run: Run) -> None:
         """Train the run, or what is left of it."""
-        folder, config = self.folder(run), Config(dict(run.config))
+        # Tidying the config's text for the logs would take a second or two of every run.
+        folder, config = self.folder(run), Config(dict(run.config), format_python_code=False)
         base = self._digest({**run.config, "first": config.train_cfg.steps[0]}, _KEEPING + _LATER)
         config.update(work_dir=str(folder), experiment_name=folder.name, resume=True)
         config.train_cfg.base_weights = str(self.path / "bases" / f"{base}.safetensors")
