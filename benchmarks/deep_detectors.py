@@ -25,6 +25,7 @@ from glvm_det.evaluation.precision import Matches, Scored, average_precision, ma
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
+from glvm_det.parts.storage import save_detector
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import train_class
@@ -56,6 +57,11 @@ class Run:
     def row(self) -> Row:
         each = {one.name: average_precision(one) for one in self.matches}
         return each | {"mean AP": str(ap_interval(self.matches))}
+
+    def at_threshold(self) -> Row:
+        correct = np.concatenate([one.correct[one.scores >= THRESHOLD] for one in self.matches])
+        objects = sum(one.objects.sum() for one in self.matches)
+        return {"precision": 100 * correct.mean(), "recall": 100 * correct.sum() / objects}
 
 
 class Bench:
@@ -95,6 +101,9 @@ class Bench:
                 model = train_class(name, lesson.images, pyramids, recipe, lesson.known)
                 models.append(lesson.finish(model, pyramids))
             seconds = (time.process_time() - start) / len(models)
+            if label == "default":
+                detector = Detector(self.backbone.features, tuple(models))
+                save_detector(detector, self.work_dir / "detector.safetensors")
             return Run(test, self.detect(models, test), seconds)
 
         return self.kept(label, test, compute)
@@ -126,7 +135,7 @@ def parts(bench: Bench) -> list[Row]:
         {"model": label, **run.row()}
         | {"gain on positive parts": str(gain_interval(run.matches, positive.matches))}
         | {"on look-alikes, %": false_positive_shares(run.images, run.matches)["similar"]}
-        | {"CPU s per class": run.seconds}
+        | {**run.at_threshold(), "CPU s per class": run.seconds}
         for label, run in runs.items()
     ]
 
@@ -136,17 +145,15 @@ def calibration(bench: Bench) -> list[Row]:
     matches = bench.run("default").matches
     scores = np.concatenate([one.scores for one in matches])
     correct = np.concatenate([one.correct for one in matches])
-    objects = sum(one.objects.sum() for one in matches)
     return [
         {"probability": f"{low} to {high}", "detections": chosen.sum()}
         | {"mean, %": 100 * scores[chosen].mean(), "right, %": 100 * correct[chosen].mean()}
-        | {"of all objects, %": 100 * correct[chosen].sum() / objects}
-        for low, high in [(0.1, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1), (THRESHOLD, 1)]
+        for low, high in [(0.1, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1)]
         for chosen in [(scores >= low) & (scores <= high)]
     ]
 
 
-def boxes(bench: Bench) -> list[Row]:
+def boxes(bench: Bench, seeds: int = 1) -> list[Row]:
     """AP from random images that hold N boxes, with N images that lack the class."""
 
     def drawn(name: str, count: int, seed: int) -> Images:
@@ -159,10 +166,11 @@ def boxes(bench: Bench) -> list[Row]:
 
     rows: list[Row] = []
     for count in (10, 30, 100):
-        for seed in range(2):
+        for seed in range(seeds):
             train = {name: drawn(name, count, seed) for name in CLASSES}
             run = bench.run(f"boxes{count}_{seed}", train, seed=seed)
-            rows.append({"boxes": count, "seed": seed, **run.row(), "CPU s per class": run.seconds})
+            rows.append({"boxes": count, "seed": seed, **run.row(), **run.at_threshold()})
+            rows[-1]["CPU s per class"] = run.seconds
     return rows
 
 
@@ -178,7 +186,7 @@ def backbones(bench: Bench) -> list[Row]:
     return rows
 
 
-def detr(bench: Bench, step: int = 5) -> list[Row]:
+def detr(bench: Bench, step: int = 8) -> list[Row]:
     """DETR with its own settings, on every ``step``-th image, since it is slow."""
     images = bench.val[::step]
 

@@ -10,7 +10,7 @@ model = dict(
         cell_size=14,
         channels=48,
     ),
-    test_cfg=dict(threshold=0.001),  # AP needs the doubtful detections too
+    test_cfg=dict(threshold=0.01),  # AP needs the doubtful detections too
 )
 default_hooks = dict(visualization=dict(score_thr=0.3))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-_USUAL = np.array([5.0, 0.0])
+_USUAL = np.array([6.0, 0.0])
 """The slope and offset that a class is expected to have, and keeps if it has few detections."""
 _PULL = 0.5
 _LEAST_SLOPE = 0.5

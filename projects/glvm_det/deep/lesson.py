@@ -26,6 +26,8 @@ from mmfauna_runtime.progress import progress
 THRESHOLD = 0.3
 """The lowest probability that a class reports by default."""
 
+_HUMILITY = 0.7
+"""Log-odds on new images, as a share of those on the training images, where they are fitted."""
 _OVERLAP = 0.35
 _MOST_IMAGES = 500
 """How many images the projection, the box filters and the calibration each learn from."""
@@ -95,9 +97,10 @@ class Lesson:
             for index in progress(chosen, f"{self._name}: calibration")
         ]
         matches = match_detections([self.images[index] for index in chosen], found, self._name)
+        slope, offset = fit_calibration(matches.scores, matches.correct)
         return replace(
             model,
-            calibration=fit_calibration(matches.scores, matches.correct),
+            calibration=(_HUMILITY * slope, _HUMILITY * offset),
             threshold=THRESHOLD,
             projection=self._projection.matrix,
         )

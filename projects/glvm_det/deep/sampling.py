@@ -13,6 +13,7 @@ CellsOf = Callable[[np.ndarray], np.ndarray]
 
 _CELLS = 20
 """How many are drawn from each box, and from each image's background."""
+_MOST_BOXES = 15
 _RIM = 0.15
 """The share of a box's width and height, on each side, that is mostly not its object."""
 
@@ -34,7 +35,9 @@ def sample_cells(
             (own, cores[is_own & ~image.difficult]),
             (others, [outside, *(cores[~is_own] & outside)]),
         ):
-            drawn += [random.choice(cells[mask], _CELLS) for mask in masks if mask.any()]
+            drawn += [
+                random.choice(cells[mask], _CELLS) for mask in masks[:_MOST_BOXES] if mask.any()
+            ]
     if not own:
         raise UserError(f"The boxes of {name!r} lie outside their images. Check the labels.")
     if not others:
