@@ -16,7 +16,7 @@ from mmdet.registry import MODELS
 from tabulate import tabulate
 
 import glvm_det.plugin  # noqa: F401
-from glvm_det.datasets.labelled import LabelledImage
+from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from glvm_det.datasets.voc import read_voc_split
 from glvm_det.deep.lesson import THRESHOLD
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
@@ -29,10 +29,12 @@ from glvm_det.parts.storage import save_detector
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import train_class
+from mmfauna.box_labels import read_boxes
 from mmfauna_runtime.files import read_json, write_json
 from mmfauna_runtime.images import read_image
 from mmfauna_runtime.running import load_config
 
+DATA = Path(os.environ.get("MMFAUNA_DATA", "data"))
 CLASSES = ("cow", "horse", "sheep")
 DETR = "facebook/detr-resnet-50"
 Images = Sequence[LabelledImage]
@@ -71,7 +73,7 @@ class Bench:
         self.work_dir = work_dir
         self.config = load_config(f"configs/detection/gdpm_{backbone}.py")
         self.backbone = MODELS.build(self.config.model.backbone)
-        splits = Path(os.environ.get("MMFAUNA_DATA", "data")) / "VOCdevkit/VOC2007/ImageSets/Main"
+        splits = DATA / "VOCdevkit/VOC2007/ImageSets/Main"
         self.train, self.val = (read_voc_split(splits / f"{s}.txt") for s in ("train", "val"))
 
     def kept(self, label: str, images: Images, compute: Callable[[], Run]) -> Run:
@@ -174,6 +176,22 @@ def boxes(bench: Bench, seeds: int = 1) -> list[Row]:
     return rows
 
 
+def poses(bench: Bench) -> list[Row]:
+    """Labels as pose files have them: no background images, and perhaps skipped animals."""
+    frames = read_boxes(DATA / "openfield", "mouse", None, bench.work_dir)
+    runs = {"mouse": bench.run("mouse", {"mouse": frames[:80:4]}, frames[84::2])}
+    shown = [image for image in bench.train if len(image.boxes_of("cow", difficult=False))]
+    for label, complete in (("cow, taken as complete", True), ("cow, as poses", False)):
+        train = [_one_animal(image, "cow", complete) for image in shown]
+        runs[label] = bench.run(f"one_cow_{complete}", {"cow": train})
+    return [{"labels": label, **run.row(), **run.at_threshold()} for label, run in runs.items()]
+
+
+def _one_animal(image: LabelledImage, name: str, complete: bool) -> LabelledImage:
+    first = LabelledBox(name, tuple(image.boxes_of(name, difficult=False)[0]))
+    return LabelledImage.of(image.path, [first], complete)
+
+
 def backbones(bench: Bench) -> list[Row]:
     """Each backbone, learning from one sixth of VOC train and scored on another."""
     train, test = dict.fromkeys(CLASSES, bench.train[::6]), bench.train[3::6]
@@ -223,7 +241,15 @@ def _seconds_per_image(work: Callable[[np.ndarray], object], images: Images) -> 
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (parts, calibration, boxes, backbones, detr)}
+    functions: list[Callable[[Bench], list[Row]]] = [
+        parts,
+        calibration,
+        boxes,
+        poses,
+        backbones,
+        detr,
+    ]
+    studies = {study.__name__: study for study in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/deep_detectors"))
