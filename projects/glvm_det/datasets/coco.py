@@ -92,6 +92,8 @@ def _by_id(document: dict[str, Any], section: str, field: str, path: Path) -> di
         with _reading(place := f"{path}, {section}[{index}]"):
             if (key := str(entry["id"])) in values:
                 raise UserError(f"{place}: the id {key} is used twice. Give each its own.")
+            if entry[field] is None:
+                raise KeyError(field)
             values[key] = str(entry[field]).strip()
     return values
 
