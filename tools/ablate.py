@@ -33,8 +33,8 @@ def main() -> None:
             only=args.only,
             options=args.cfg_options,
         )
-        if not args.small and not is_cuda_available():
-            notice("There is no GPU. The paper's studies then take weeks, unless given --small.")
+        if any(study.has_smaller for study in studies) and not is_cuda_available():
+            notice("There is no GPU, and at full size this may take weeks. --small suits a CPU.")
         for folder in conduct(studies, args.work_dir):
             print((folder / "tables.md").read_text(encoding="utf-8"))
             notice(f"The tables and report.html are in {folder}.")

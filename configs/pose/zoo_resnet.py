@@ -1,4 +1,4 @@
-_base_ = [
+_base_ = [  # MMPose's own config, trained in steps from human-pose weights in its model zoo.
     "mmpose::animal_2d_keypoint/topdown_heatmap/animalpose/td-hm_res50_8xb64-210e_animalpose-256x256.py"
 ]
 custom_imports = dict(imports=["inc_animal_pose.plugin"])

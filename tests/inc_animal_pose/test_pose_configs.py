@@ -72,6 +72,8 @@ def two_steps(tmp_path, pose_config):
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.py")), ids=lambda path: path.stem)
 def test_a_config_builds_and_its_network_fits_its_targets(path, pose_config, tmp_path):
     config = pose_config(tmp_path, path)
+    assert config.test_evaluator == dict(type="SpeciesPCK")
+    assert config.test_dataloader.dataset.keys() == config.val_dataloader.dataset.keys()
     init_default_scope("mmpose")
     data = {**config.train_dataloader.dataset, "split": "train", "images": None}
     dataset = DATASETS.build(data | {"species": ["fox"]})

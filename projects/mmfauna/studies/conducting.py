@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+from mmengine.utils import import_modules_from_strings
+from mmpose.registry import HOOKS, TRANSFORMS
+
+from inc_animal_pose.registry import METHODS
 from inc_animal_pose.sharing import sharing
 from mmfauna.studies.report import as_html
 from mmfauna.studies.results import gather
-from mmfauna.studies.study import Study
+from mmfauna.studies.study import Run, Study
 from mmfauna.studies.tables import as_csv, as_latex, as_markdown, runs_as_csv
 from mmfauna.studies.workspace import Workspace
+from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.files import replacing
 from mmfauna_runtime.progress import notice
 
@@ -19,11 +26,28 @@ def conduct(studies: Sequence[Study], work_dir: Path) -> list[Path]:
     workspace = Workspace(work_dir)
     runs = sorted((run for study in studies for run in study.runs), key=lambda run: run.seed)
     waiting = {workspace.folder(run): run for run in runs if not workspace.metrics(run)}
+    for run in waiting.values():
+        check_parts(run)
     for number, run in enumerate(waiting.values(), 1):
-        label = ", ".join(filter(None, [run.variant, run.setting, f"seed {run.seed}"]))
-        notice(f"Run {number} of {len(waiting)}: {label}")
+        notice(f"Run {number} of {len(waiting)}: {run}")
         workspace.train(run)
     return [_write_up(study, workspace) for study in studies]
+
+
+def check_parts(run: Run) -> None:
+    """Build what variants most often change, so that a slip shows before hours of training."""
+    config = run.config
+    import_modules_from_strings(**config.get("custom_imports", {"imports": []}))
+    copies = config["train_dataloader"]["dataset"].get("exemplar_augmentations", [])
+    parts = [(METHODS, config["train_cfg"].get("method")), *((TRANSFORMS, c) for c in copies)]
+    parts += [(HOOKS, config.get("default_hooks", {}).get("memory"))]
+    for registry, part in parts:
+        try:
+            if part is not None:
+                registry.build(part)
+        except (KeyError, TypeError, ValueError) as error:
+            reason = str(error.args[0]).partition(". ")[0]
+            raise UserError(f"{part} in {run.variant!r} can't be built: {reason}.") from None
 
 
 def _write_up(study: Study, workspace: Workspace) -> Path:

@@ -22,6 +22,9 @@ class Run:
     seed: int
     config: Mapping[str, Any]
 
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.variant, self.setting, f"seed {self.seed}"]))
+
 
 @dataclass(frozen=True)
 class Study:
@@ -30,11 +33,13 @@ class Study:
     Attributes:
         name: The stem of the study's file.
         config: The file name of the training config that the runs change.
+        has_smaller: Whether the study's small form would train another config.
     """
 
     name: str
     title: str
     config: str
+    has_smaller: bool
     runs: Sequence[Run]
 
 
@@ -93,7 +98,8 @@ def _read(
         return Run(setting, variant, seed, config)
 
     runs = [run(s, v, seed) for seed in dict.fromkeys(seeds) for s in settings for v in variants]
-    return Study(path.stem, str(study.get("title", path.stem)), study["config"], runs)
+    smaller = study.get("small", {}).get("config", study["config"]) != study["config"]
+    return Study(path.stem, str(study.get("title", path.stem)), study["config"], smaller, runs)
 
 
 def _named(group: object, only: Collection[str], what: str) -> dict[str, Changes]:

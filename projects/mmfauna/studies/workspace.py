@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.utils import import_modules_from_strings
 
 from inc_animal_pose.datasets.source import LabelSource
 from inc_animal_pose.sharing import shared
@@ -65,7 +64,6 @@ class Workspace:
         config.train_cfg.setdefault("checkpoints", False)
         cache = config.train_cfg.setdefault("feature_cache", {})
         config.train_cfg.feature_cache = {"folder": str(self.path / "features"), **cache}
-        import_modules_from_strings(**config.get("custom_imports", {"imports": []}))
         with redirect_stdout(sys.stderr):  # One run's table is only progress here.
             build_runner(config).train()
         gc.collect()  # A Runner and its loop hold each other, and with that the model.
