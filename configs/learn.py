@@ -3,8 +3,11 @@ _base_ = ["_base_/dinov2_small.py"]
 
 train_cfg = dict(
     steps=[["cat"], ["horse"], ["cow"], ["dog"], ["sheep"]],
-    method=dict(
-        type="Distillation", distance=dict(type="SoftmaxDistillationLoss", loss_weight=0.5)
-    ),
+    method=dict(type="KroneckerLaplace", strength=3.0),
 )
-default_hooks = dict(memory=dict(type="ExemplarMemoryHook", size=100))
+train_dataloader = dict(dataset=dict(replay_share=0.25))
+default_hooks = dict(
+    memory=dict(
+        type="ExemplarMemoryHook", size=100, selector=dict(type="RBFKDPP", completeness=2.0)
+    )
+)

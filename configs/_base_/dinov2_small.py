@@ -17,15 +17,14 @@ model = dict(
         type="PixelShuffleHead",
         in_channels=768,
         out_channels=17,  # The loop fits this to the labels.
+        blocks=["global", "local", "global", "local"],
         loss=dict(type="SoftmaxHeatmapLoss"),
         decoder=codec,
     ),
 )
 
 crop = [dict(type="LoadImage"), dict(type="GetBBoxCenterScale", padding=1.15)]
-warp = dict(type="TopdownAffine", input_size=codec["input_size"])
-train_pipeline = [
-    *crop,
+augment = [
     dict(type="RandomFlip", direction="horizontal"),
     dict(
         type="RandomBBoxTransform",
@@ -35,20 +34,25 @@ train_pipeline = [
         rotate_factor=20,
         rotate_prob=1.0,
     ),
+]
+warp = dict(type="TopdownAffine", input_size=codec["input_size"])
+train_pipeline = [
+    *crop,
+    *augment,
     warp,
     dict(type="FeatureJitter"),
     dict(type="GenerateTarget", encoder=codec),
     dict(type="PackPoseInputs"),
 ]
 test_pipeline = [*crop, warp, dict(type="PackPoseInputs")]
-train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=2))
+train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=2, min_views=240))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 
 optim_wrapper = dict(
-    optimizer=dict(type="MuonAdamW", lr=6e-3, betas=(0.9, 0.99), weight_decay=0.05)
+    optimizer=dict(type="MuonAdamW", lr=9e-3, betas=(0.9, 0.99), weight_decay=0.05)
 )
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, end=20, by_epoch=False),
     dict(type="PolyLR", power=1.0, by_epoch=False),
 ]
-train_cfg = dict(base=dict(epochs=20), incremental=dict(epochs=12, lr=3e-3))
+train_cfg = dict(base=dict(epochs=16, min_iters=300), incremental=dict(epochs=16, min_iters=300))

@@ -92,7 +92,7 @@ class PixelShuffleHead(HeatmapHead):
     ) -> None:
         super().__init__(in_channels, out_channels, None, final_layer=None, **settings)
         self.upscale = upscale
-        self.dropout = nn.Dropout2d(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.project = nn.Linear(in_channels, width)
         self.blocks = nn.Sequential(*(_BLOCKS[kind](width) for kind in blocks))
         self.norm = nn.LayerNorm(width)
@@ -107,6 +107,8 @@ class PixelShuffleHead(HeatmapHead):
                     nn.init.zeros_(weight)
 
     def forward(self, feats: Sequence[torch.Tensor]) -> torch.Tensor:
-        cells = self.project(self.dropout(torch.cat(list(feats), 1)).permute(0, 2, 3, 1))
-        cells = self.out(self.norm(self.blocks(cells)))
+        cells = torch.cat([maps.permute(0, 2, 3, 1) for maps in feats], 3).contiguous()
+        if self.training:
+            cells = cells * self.dropout(torch.ones_like(cells[:, :1, :1]))
+        cells = self.out(self.norm(self.blocks(self.project(cells))))
         return functional.pixel_shuffle(cells.permute(0, 3, 1, 2).contiguous(), self.upscale)

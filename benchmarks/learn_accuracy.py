@@ -1,0 +1,89 @@
+"""Score five `learn` calls against joint training, or a new species against its label count.
+
+    python benchmarks/learn_accuracy.py steps DATA/animalpose WORK --seeds 0 1 2
+    python benchmarks/learn_accuracy.py joint DATA/animalpose WORK --seeds 0 1 2
+    python benchmarks/learn_accuracy.py labels DATA/animalpose WORK --seeds 0 1 2
+
+Finished steps are kept in WORK, and `labels` starts from those of `steps`.
+"""
+
+import argparse
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import mmfauna
+from inc_animal_pose.labels import PAPER_KEYPOINTS
+from inc_animal_pose.storage.folder import ModelFolder
+from mmfauna_runtime.errors import entry_point
+
+SPECIES = ("cat", "horse", "cow", "dog", "sheep")
+MEMORY = 85
+
+
+def steps_done(model: Path) -> int:
+    return len(mmfauna.info(model).steps) if ModelFolder(model).exists() else 0
+
+
+def teach(data: Path, model: Path, steps: Sequence[Sequence[str]], seed: int) -> Path:
+    for species in steps[steps_done(model) :]:
+        options = {"species": species, "memory": MEMORY, "val": data / "val.json", "seed": seed}
+        mmfauna.learn(data / "train.json", model, **options)
+    return model
+
+
+def in_steps(data: Path, work: Path, seed: int) -> Iterator[Path]:
+    yield teach(data, work / f"steps-{seed}", [[name] for name in SPECIES], seed)
+
+
+def jointly(data: Path, work: Path, seed: int) -> Iterator[Path]:
+    yield teach(data, work / f"joint-{seed}", [SPECIES], seed)
+
+
+def with_few_labels(data: Path, work: Path, seed: int) -> Iterator[Path]:
+    """The last step again, on a random few of its animals."""
+    content = json.loads((data / "train.json").read_text())
+    last = next(entry["id"] for entry in content["categories"] if entry["name"] == SPECIES[-1])
+    animals = [a for a in content["annotations"] if a["category_id"] == last]
+    animals = [a for a in animals if any(visible for *_, visible in a["keypoints"])]
+    order = np.random.default_rng(seed).permutation(len(animals))
+    for count in (10, 25, 50):
+        model, labels = work / f"labels-{count}-{seed}", work / "few.json"
+        if not model.exists():
+            mmfauna.restore(shutil.copytree(work / f"steps-{seed}", model))
+        if steps_done(model) < len(SPECIES):
+            few = [animals[index] for index in order[:count]]
+            labels.write_text(json.dumps(content | {"annotations": few}))
+            mmfauna.learn(labels, model, val=data / "val.json", images=data / "images", seed=seed)
+        yield model
+
+
+def report(model: Path, data: Path) -> str:
+    """The last step's PCK, on all keypoints and pooled over the paper's."""
+    step, val = mmfauna.info(model).steps[-1], mmfauna.read_labels(data / "val.json")
+    paper = val.on(val.skeleton.subset(PAPER_KEYPOINTS)).of_species(step["species"])
+    counts = np.sum([animal.labelled for animal in paper.animals], axis=0)
+    pooled = np.average([step["per_keypoint"][n] for n in paper.skeleton.keypoints], weights=counts)
+    species = ", ".join(f"{name} {pck:.1f}" for name, pck in step["per_species"].items())
+    return f"{model.name}: {step['pck']:.2f} on 20 keypoints, {pooled:.2f} on 17 ({species})"
+
+
+def main() -> None:
+    tasks = {"steps": in_steps, "joint": jointly, "labels": with_few_labels}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    args = parser.parse_args()
+    with entry_point(parser.prog):
+        for seed in args.seeds:
+            for model in tasks[args.task](args.data, args.work, seed):
+                print(report(model, args.data), flush=True)
+
+
+if __name__ == "__main__":
+    main()

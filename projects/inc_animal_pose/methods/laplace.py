@@ -1,0 +1,114 @@
+"""Replay with a Kronecker-factored Laplace approximation of the old species' loss.
+
+After Ritter, Botev and Barber (2018). Exemplars stand for a few old animals exactly. The curvature
+stands for all of them roughly, in matrices whose size is fixed by the head.
+"""
+
+from collections import Counter
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from inc_animal_pose.engine.batch import Batch
+from inc_animal_pose.engine.step import Step
+from inc_animal_pose.methods.base import Method
+from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
+from inc_animal_pose.registry import METHODS
+from mmfauna_runtime.errors import UserError
+
+
+@METHODS.register_module()
+class KroneckerLaplace(Method):
+    """L = supervised(M(x), y) + λ/2 Σ_layers tr(ΔWᵀ G ΔW A) / tr(G).
+
+    ΔW is how far a linear layer of the head has moved in this step. Over all old animals and their
+    cells, with input a and output gradient g, G sums g gᵀ and A sums |g|² a aᵀ. The gradients are
+    of keypoints drawn from the model's own heatmaps, so this is the Fisher information. The head's
+    few other weights stay as the base step left them.
+
+    Args:
+        strength: λ. At 1, each old species counts as much as each new one.
+    """
+
+    def __init__(self, strength: float = 1.0) -> None:
+        self.strength = strength
+
+    def train(self, step: Step) -> None:
+        share = self.strength / len({crop.species for crop in step.new})
+        self.springs = []
+        for name, layer in _layers(step).items():
+            inputs, gradients = _factors(step, name, layer)
+            gradients = share * gradients / gradients.trace().clamp(min=1e-20)
+            self.springs.append((layer, _matrix(layer).detach(), inputs, gradients))
+
+        step.model.head.requires_grad_(False)
+        for layer, *_ in self.springs:
+            layer.requires_grad_(True)
+        step.fit(self.loss)
+        step.model.head.requires_grad_(True)
+
+    def loss(self, batch: Batch) -> dict[str, torch.Tensor]:
+        strains = []
+        with torch.autocast(batch.device.type, enabled=False):
+            for layer, start, inputs, gradients in self.springs:
+                moved = _matrix(layer) - start
+                strains.append(((gradients @ moved) * (moved @ inputs)).sum())
+        return {"loss_kpt": batch.supervised(), "loss_laplace": torch.stack(strains).sum() / 2}
+
+    def remember(self, step: Step) -> None:
+        """Add the curvature at this step's animals."""
+        layers, counts = _layers(step), Counter(crop.species for crop in step.new)
+        factors = {name: _factors(step, name, layer) for name, layer in layers.items()}
+        passes: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
+        hooks = [
+            layer.register_forward_hook(lambda m, a, out: passes.update({m: (a[0].detach(), out)}))
+            for layer in layers.values()
+        ]
+        for batch in step.batches(step.new):
+            logs = batch.outputs[0].flatten(2).log_softmax(2)
+            drawn = torch.distributions.Categorical(logits=logs.detach()).sample()
+            animals = logs.new_tensor([[counts[sample.species]] for sample in batch.samples])
+            scale = (batch.weights / (animals * logs.shape[1])).sqrt()
+            likelihood = (logs.gather(2, drawn[..., None])[..., 0] * scale).sum()
+            slopes = torch.autograd.grad(
+                likelihood, [passes[layer][1] for layer in layers.values()]
+            )
+            for (name, layer), slope in zip(layers.items(), slopes, strict=True):
+                a = functional.pad(passes[layer][0].flatten(0, -2), (0, 1), value=1)
+                g = slope.flatten(0, -2)
+                factors[name][0].addmm_((a * g.square().sum(1, keepdim=True)).T, a)
+                factors[name][1].addmm_(g.T, g)
+        for hook in hooks:
+            hook.remove()
+        step.state = {
+            f"{name}.{side}": factor
+            for name, pair in factors.items()
+            for side, factor in zip("AG", pair, strict=True)
+        }
+
+
+def _layers(step: Step) -> dict[str, nn.Linear]:
+    head = step.model.head
+    layers = {name: layer for name, layer in head.named_modules() if isinstance(layer, nn.Linear)}
+    if not layers or not isinstance(head.loss_module, SoftmaxHeatmapLoss):
+        raise UserError(
+            "KroneckerLaplace needs a head of linear layers with SoftmaxHeatmapLoss, such as the "
+            "default one. Choose another train_cfg.method, such as Distillation or EWC."
+        )
+    return layers
+
+
+def _matrix(layer: nn.Linear) -> torch.Tensor:
+    """The weights, with the bias as one more column."""
+    return torch.column_stack([layer.weight, layer.bias])
+
+
+def _factors(step: Step, name: str, layer: nn.Linear) -> tuple[torch.Tensor, torch.Tensor]:
+    """Copies of the stored A and G, with zeros where new keypoints have made the layer larger."""
+
+    def stored(side: str, size: int) -> torch.Tensor:
+        factor = step.state.get(f"{name}.{side}", layer.weight.new_zeros(0, 0))
+        return functional.pad(factor, (0, size - len(factor)) * 2).clone()
+
+    return stored("A", layer.in_features + 1), stored("G", layer.out_features)
