@@ -21,10 +21,11 @@ from inc_animal_pose.datasets.pipeline import (
 )
 from inc_animal_pose.datasets.source import LabelSource
 from inc_animal_pose.labels import Skeleton
-from inc_animal_pose.memory.crop import Crop, cut_crops
+from inc_animal_pose.memory.crop import Crop, cut_crops, with_scenes
 
 #: The transforms from which on a pipeline no longer touches the image.
 _AFTER_IMAGE = ("FeatureJitter", "GenerateTarget", "PackPoseInputs")
+_ENOUGH_VIEWS = 12
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class AnimalCrops(Dataset):
             of every exemplar to an epoch.
         replay_share: Exemplars are repeated until they are about this share of an epoch.
         views: How many random views of a crop a frozen backbone sees.
-        min_views: How many views a step has at least, in all. A small step gets more of each crop.
+        min_views: A step with fewer views than this in all gets more of each crop, up to 12.
         source: The arguments of `LabelSource`.
     """
 
@@ -156,18 +157,18 @@ class AnimalCrops(Dataset):
 
     def epoch(self, new: Sequence[Crop], exemplars: Sequence[Crop]) -> list[Entry]:
         """What one epoch of training holds: new animals, exemplars, their copies and scenes."""
-        fresh = [Entry(crop) for crop in _with_scenes(new)]
-        old = [Entry(crop, True) for crop in _with_scenes(exemplars)]
+        fresh = [Entry(crop) for crop in with_scenes(new)]
+        old = [Entry(crop, True) for crop in with_scenes(exemplars)]
         copies = range(len(self.exemplar_augmentations))
         old += [Entry(crop, True, index) for index in copies for crop in exemplars]
         wanted = len(fresh) * self.replay_share / (1 - self.replay_share)
         return fresh + old * max(round(wanted / max(len(old), 1)), 1)
 
+    def views_for(self, entries: Sequence[Entry]) -> int:
+        """How many views of each of a step's entries a frozen backbone sees."""
+        return max(self.views, min(self.min_views // len(set(entries)), _ENOUGH_VIEWS))
+
     @cached_property
     def _everything(self) -> CropDataset:
         crops = self.exact_crops(self.source.labels.species, self.skeleton)
         return self.plain([Entry(crop) for crop in crops], self.skeleton)
-
-
-def _with_scenes(crops: Sequence[Crop]) -> list[Crop]:
-    return [*crops, *(crop.scene for crop in crops if crop.scene)]

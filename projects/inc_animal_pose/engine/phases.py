@@ -114,7 +114,7 @@ class PhaseLoop(BaseLoop):
         entries = self.training.epoch(new, old)
         if not entries:
             raise UserError("There is nothing to train on. Give this method a memory.")
-        dataset = self._training_data(step, entries)
+        dataset = self._training_data(step, entries, self.training.views_for(entries))
         # Samplers shuffle by the running epoch, which a resumed run restores.
         self.dataloader = self._loader(dataset, step.seed, phase.batch_size)
         epochs = max(phase.epochs, ceil(phase.min_iters / len(self.dataloader)))
@@ -168,18 +168,17 @@ class PhaseLoop(BaseLoop):
         with self.cache.serving(self.model):
             return loop.run()
 
-    def _training_data(self, step: Step, entries: Sequence[Entry]) -> Dataset:
-        views = max(self.training.views, self.training.min_views // max(len(set(entries)), 1))
-        return self._cached(self.training.plain(entries, step.skeleton), views)
+    def _training_data(self, step: Step, entries: Sequence[Entry], views: int = 0) -> Dataset:
+        dataset = self.training.plain(entries, step.skeleton)
+        return self._cached(dataset, views or self.training.views)
 
     def _still_data(self, step: Step, entries: Sequence[Entry]) -> Dataset:
         return self._cached(self.validation.plain(entries, step.skeleton), views=1)
 
     def _cached(self, dataset: CropDataset, views: int) -> Dataset:
         def normalise(image: torch.Tensor) -> torch.Tensor:
-            return self.model.data_preprocessor({"inputs": [image], "data_samples": []})["inputs"][
-                0
-            ]
+            batch = self.model.data_preprocessor({"inputs": [image], "data_samples": []})
+            return batch["inputs"][0]
 
         return FrozenViews(dataset, views, self.cache, normalise) if self.cache else dataset
 

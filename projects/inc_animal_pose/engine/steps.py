@@ -57,6 +57,7 @@ class StepLoop(PhaseLoop):
     ) -> None:
         super().__init__(runner, dataloader, base, incremental, feature_cache or {})
         self.method: Method = METHODS.build(dict(method or {"type": "Replay"}))
+        self.method.check(self.model)
         self.folder = ModelFolder(model_dir or Path(runner.work_dir) / "model")
         self.seed: int = (runner.cfg.get("randomness") or {}).get("seed") or 0
         self.recipe = recipe_of(runner.cfg)

@@ -1,7 +1,7 @@
 """One animal cut from its picture, which is all that training and the memory ever see of it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -100,6 +100,11 @@ class Crop:
             labelled=np.pad(self.labelled, (0, added)),
             scene=self.scene and self.scene.extended(count),
         )
+
+
+def with_scenes(crops: Sequence[Crop]) -> list[Crop]:
+    """The crops, then the whole frames of those that have one."""
+    return [*crops, *(crop.scene for crop in crops if crop.scene)]
 
 
 def picture_digest(picture: Picture) -> str:

@@ -1,5 +1,7 @@
 """The interface of a continual-learning method, whose defaults are the paper's own method."""
 
+from typing import Any
+
 import torch
 
 from inc_animal_pose.engine.batch import Batch
@@ -14,6 +16,9 @@ class Method:
     With no memory this is fine-tuning, and with an unbounded one it is the oracle. The base step
     is always trained this way, whatever the method.
     """
+
+    def check(self, model: Any) -> None:
+        """Raise `UserError` if the method can't train this estimator."""
 
     def train(self, step: Step) -> None:
         """Learn a step after the base one."""

@@ -5,6 +5,7 @@ stands for all of them roughly, in matrices whose size is fixed by the head.
 """
 
 from collections import Counter
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,6 +13,7 @@ from torch.nn import functional
 
 from inc_animal_pose.engine.batch import Batch
 from inc_animal_pose.engine.step import Step
+from inc_animal_pose.memory.crop import with_scenes
 from inc_animal_pose.methods.base import Method
 from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
 from inc_animal_pose.registry import METHODS
@@ -34,10 +36,17 @@ class KroneckerLaplace(Method):
     def __init__(self, strength: float = 1.0) -> None:
         self.strength = strength
 
+    def check(self, model: Any) -> None:
+        if not _layers(model) or not isinstance(model.head.loss_module, SoftmaxHeatmapLoss):
+            raise UserError(
+                "KroneckerLaplace needs a head of linear layers with SoftmaxHeatmapLoss, such as "
+                "the default one. Choose another train_cfg.method, such as Distillation or EWC."
+            )
+
     def train(self, step: Step) -> None:
         share = self.strength / len({crop.species for crop in step.new})
         self.springs = []
-        for name, layer in _layers(step).items():
+        for name, layer in _layers(step.model).items():
             inputs, gradients = _factors(step, name, layer)
             gradients = share * gradients / gradients.trace().clamp(min=1e-20)
             self.springs.append((layer, _matrix(layer).detach(), inputs, gradients))
@@ -58,14 +67,15 @@ class KroneckerLaplace(Method):
 
     def remember(self, step: Step) -> None:
         """Add the curvature at this step's animals."""
-        layers, counts = _layers(step), Counter(crop.species for crop in step.new)
+        layers, crops = _layers(step.model), with_scenes(step.new)
+        counts = Counter(crop.species for crop in crops)
         factors = {name: _factors(step, name, layer) for name, layer in layers.items()}
         passes: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
         hooks = [
             layer.register_forward_hook(lambda m, a, out: passes.update({m: (a[0].detach(), out)}))
             for layer in layers.values()
         ]
-        for batch in step.batches(step.new):
+        for batch in step.batches(crops):
             logs = batch.outputs[0].flatten(2).log_softmax(2)
             drawn = torch.distributions.Categorical(logits=logs.detach()).sample()
             animals = logs.new_tensor([[counts[sample.species]] for sample in batch.samples])
@@ -88,15 +98,8 @@ class KroneckerLaplace(Method):
         }
 
 
-def _layers(step: Step) -> dict[str, nn.Linear]:
-    head = step.model.head
-    layers = {name: layer for name, layer in head.named_modules() if isinstance(layer, nn.Linear)}
-    if not layers or not isinstance(head.loss_module, SoftmaxHeatmapLoss):
-        raise UserError(
-            "KroneckerLaplace needs a head of linear layers with SoftmaxHeatmapLoss, such as the "
-            "default one. Choose another train_cfg.method, such as Distillation or EWC."
-        )
-    return layers
+def _layers(model: Any) -> dict[str, nn.Linear]:
+    return {name: m for name, m in model.head.named_modules() if isinstance(m, nn.Linear)}
 
 
 def _matrix(layer: nn.Linear) -> torch.Tensor:

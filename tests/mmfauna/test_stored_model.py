@@ -1,0 +1,42 @@
+"""A model folder of format version 1, trained on generated animals. Never write it again."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+import mmfauna
+from inc_animal_pose.predictor import PosePredictor
+from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.storage.learned import Learned
+
+
+@pytest.fixture
+def model(repo, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    return shutil.copytree(repo / "tests/stored/pose_model_v1", tmp_path / "model")
+
+
+def test_it_computes_what_it_did(model, repo):
+    predictor = PosePredictor(model, "cpu")
+    logits = predictor.estimator(torch.linspace(0, 300, 3 * 56 * 56).sin().view(1, 3, 56, 56), None)
+    expected = json.loads((repo / "tests/stored/pose_model_v1_logits.json").read_text())
+    assert logits[0, :, 3, 4].tolist() == pytest.approx(expected, abs=1e-3)
+    assert predictor.framing == {"fox": "box", "zebra": "frame"}
+
+
+def test_its_memory_is_whole(model):
+    with ModelFolder(model).reading() as step:
+        learned = Learned.read(step)
+    fox, zebra = learned.memory.crops
+    assert fox.pixels().shape == zebra.scene.pixels().shape == (84, 84, 3)
+    assert len(learned.held_out) == 4
+    assert sum(learned.nbytes.values()) == mmfauna.info(model).memory_bytes
+
+
+def test_it_learns_on(model, quadrupeds):
+    recorded = mmfauna.info(model).steps[0]["per_species"]
+    report = mmfauna.learn(quadrupeds / "train.json", model, species=["giraffe"])
+    assert report.species == ("fox", "zebra", "giraffe")
+    assert report.before == pytest.approx(recorded, abs=3.5)
