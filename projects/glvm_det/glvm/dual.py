@@ -169,7 +169,7 @@ def _sweep(
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _dot(plane: np.ndarray, support: np.ndarray, weights: np.ndarray) -> float:
+def _dot(plane: np.ndarray, support: np.ndarray, weights: np.ndarray) -> np.float32:
     total, p = np.float32(0), uint64(0)
     for run in range(len(support)):
         w, length = uint64(support[run, 0]), uint64(support[run, 1] - support[run, 0])
@@ -182,7 +182,7 @@ def _dot(plane: np.ndarray, support: np.ndarray, weights: np.ndarray) -> float:
 @njit(cache=True, nogil=True, fastmath=True)
 def _squared_distance(
     a: np.ndarray, b: np.ndarray, support: np.ndarray, scale: np.ndarray
-) -> float:
+) -> np.float32:
     total, p = np.float32(0), uint64(0)
     for run in range(len(support)):
         w, length = uint64(support[run, 0]), uint64(support[run, 1] - support[run, 0])

@@ -145,7 +145,7 @@ class Miner:
 def is_background(boxes: np.ndarray, pyramid: Pyramid, scene: Scene, recipe: Recipe) -> np.ndarray:
     """Tell which of a scene's ``(N, 4)`` windows are far enough from all objects of the class."""
     overlaps = box_iou(clip(boxes, pyramid.image_size), scene.occupied)
-    return (overlaps < (recipe.negative_overlap or 0)).all(axis=1)
+    return overlaps.max(axis=1, initial=-1) < (recipe.negative_overlap or 0)
 
 
 def _score_at(found: ScoreMap | None, y: int, x: int) -> float:
