@@ -36,6 +36,11 @@ class Frame:
     def of(cls, picture: Picture, pixels: NDArray[np.uint8]) -> "Frame":
         return cls(replace(picture, stated_size=(pixels.shape[1], pixels.shape[0])), pixels)
 
+    @property
+    def box(self) -> NDArray[np.float32]:
+        """The box of the whole frame, from its first pixel to its last, as in training."""
+        return np.array([0, 0, self.picture.width - 1, self.picture.height - 1], np.float32)
+
 
 @dataclass
 class Footage:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from inc_animal_pose.predictor import PosePredictor
 
 #: Where the model's own guess at an animal has a lower mean score, the frame is empty.
-_PRESENT = 0.2
+PRESENT = 0.15
 
 Posed = tuple[Frame, list[Pose]]
 
@@ -67,6 +67,6 @@ def _believed(animals: list[Pose]) -> list[Pose]:
     It then stands alone: everyday detectors take a mouse for a cat or a bird.
     """
     best = max(animals, key=lambda animal: animal.score, default=None)
-    if best and best.box_score is None and best.score >= _PRESENT:
+    if best and best.box_score is None and best.score >= PRESENT:
         return [best]
     return [animal for animal in animals if animal.box_score is not None]

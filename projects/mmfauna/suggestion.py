@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from inc_animal_pose.labels import UNNAMED, Picture
+from inc_animal_pose.labels import Picture
 from inc_animal_pose.selection import rbf_kdpp
 from mmfauna import video
 from mmfauna.finders.choosing import NoFinderError, Search, choose_finder
-from mmfauna.finders.simple import Finder, whole_frame
+from mmfauna.finders.simple import Finder
 from mmfauna.footage import Footage, Frame, Inputs
 from mmfauna.posing import boxes_of, estimate, open_predictor
 from mmfauna.results import Pose, Prediction, Results
@@ -122,7 +122,7 @@ def _finder(predictor: "PosePredictor", search: Search) -> Finder:
 
 def _features(predictor: "PosePredictor", frame: Frame, animals: list[Pose]) -> np.ndarray:
     """The backbone's view of the animals, or of the whole frame where none was found."""
-    boxes = boxes_of(animals or whole_frame(UNNAMED)([frame])[0])
+    boxes = boxes_of(animals) if animals else frame.box[None]
     (embedded,) = predictor.embed([frame.pixels], [boxes])
     return np.mean(embedded, axis=0)
 

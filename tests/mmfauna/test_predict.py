@@ -12,7 +12,7 @@ import torch
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from inc_animal_pose.labels import Skeleton, box_around, read_labels
+from inc_animal_pose.labels import Skeleton, read_labels
 from inc_animal_pose.predictor import PosePredictor, Poses
 from mmfauna.cli import main
 from mmfauna.finders.choosing import Search, species_of_classes
@@ -87,7 +87,7 @@ def test_a_model_of_crops_is_not_given_whole_frames_unasked(quadrupeds, tiny_mod
     with pytest.raises(UserError, match=r"knows 'fox'\..*learn-detector"):
         predict(image, tiny_model)
     (prediction,) = predict(image, tiny_model, search=Search(detector="frame"))
-    assert prediction.animals[0].box.tolist() == [0, 0, 320, 240]
+    assert prediction.animals[0].box.tolist() == [0, 0, 319, 239]
 
 
 def test_our_own_detector_gives_the_boxes(repo, tiny_model):
@@ -156,11 +156,8 @@ class SpotFinder:
         self.species, self.framing = ["mouse"], {"mouse": "frame"}
         self.keypoints_of = {"mouse": ["centre"]}
 
-    def locate(self, images):
-        self.searches += len(images)
-        return [box_around(self._centre(image)[None]) for image in images]
-
     def predict(self, images, boxes):
+        self.searches += sum(box.tolist() == [0, 0, 159, 47] for own in boxes for box in own)
         return [
             Poses(np.tile(self._centre(image), (len(own), 2, 1)), self._scores(image, own))
             for image, own in zip(images, boxes, strict=True)
@@ -223,6 +220,15 @@ def test_the_whole_frame_is_searched_only_when_the_animal_is_lost(spots, tmp_pat
     found = [prediction.animals[0] for prediction in predict("v.mp4", "model")]
     np.testing.assert_allclose([animal.keypoints[0, 0] for animal in found], places, atol=0.5)
     assert {animal.identity for animal in found} == {1} and spots.searches == 2
+
+
+def test_a_frame_is_empty_however_sure_a_closer_look_would_be(spots, monkeypatch):
+    def scores(image, boxes):
+        return np.repeat(np.where(boxes[:, 2] - boxes[:, 0] > 100, 0.05, 0.9), 2).reshape(-1, 2)
+
+    monkeypatch.setattr(spots, "_scores", scores)
+    write_image("blot.png", spot(30))
+    assert predict("blot.png", "model").empty == 1
 
 
 def test_a_mouse_that_a_detector_calls_a_cat_is_a_mouse(spots, monkeypatch):

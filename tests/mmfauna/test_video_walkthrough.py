@@ -49,7 +49,8 @@ def distance(first, second):
 
 def test_the_walkthrough(repo, quadrupeds, tiny_config, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mmfauna.posing._PRESENT", 0)  # The tiny model is sure of nothing.
+    for module in ("posing", "finders.located"):  # The tiny model is sure of nothing.
+        monkeypatch.setattr(f"mmfauna.{module}.PRESENT", 0)
     labels = read_labels(quadrupeds / "train.json")
     set_up_lab(labels, tmp_path)
     page = (repo / "docs/video.md").read_text()

@@ -10,12 +10,15 @@ from inc_animal_pose.labels import box_around
 from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna.finders.simple import Finder
 from mmfauna.footage import Frame
-from mmfauna.posing import add_poses
+from mmfauna.posing import PRESENT, add_poses
 from mmfauna.results import Found, Pose
 
 if TYPE_CHECKING:
     from inc_animal_pose.predictor import PosePredictor
 
+_REFINEMENTS = 2
+#: In a search, a point under this share of the best score does not count towards the box.
+_STRAY = 0.2
 #: A pose is followed into the next frame while its mean score is this high,
 _SURE = 0.5
 #: and while no edge of its box moves by more than this share of the longer side.
@@ -29,16 +32,27 @@ def located(predictor: "PosePredictor", species: Sequence[str]) -> Finder:
     on the box of the frame before. Each batch of frames starts with a search.
     """
 
-    def search(frames: Sequence[Frame]) -> list[Pose]:
-        boxes = predictor.locate([frame.pixels for frame in frames])
-        guesses = [[Found(species=s, box=box, box_score=None) for s in species] for box in boxes]
+    def look(
+        frames: Sequence[Frame], boxes: Sequence[np.ndarray], names: Sequence[str]
+    ) -> list[Pose]:
+        guesses = [[Found(species=s, box=box, box_score=None) for s in names] for box in boxes]
         return [max(own, key=lambda p: p.score) for own in add_poses(predictor, frames, guesses)]
+
+    def search(frames: Sequence[Frame]) -> list[Pose]:
+        poses = look(frames, [frame.box for frame in frames], species)
+        # Only the whole frame can tell that it is empty: any blot looks alive from close enough.
+        places = [place for place, pose in enumerate(poses) if pose.score >= PRESENT]
+        for _ in range(_REFINEMENTS):
+            boxes = [_extent(poses[place], _STRAY) for place in places]
+            closer = look([frames[place] for place in places], boxes, species)
+            for place, pose in zip(places, closer, strict=True):
+                poses[place] = pose
+        return poses
 
     def follow(last: Pose, frame: Frame) -> Pose | None:
         if last.score < _SURE:
             return None
-        guess = Found(species=last.species, box=_extent(last), box_score=None)
-        ((pose,),) = add_poses(predictor, [frame], [[guess]])
+        (pose,) = look([frame], [_extent(last)], [last.species])
         reach = _DRIFT * (pose.box[2:] - pose.box[:2]).max()
         settled = pose.score >= _SURE and np.abs(_extent(pose) - pose.box).max() <= reach
         return pose if settled else None
@@ -55,8 +69,10 @@ def located(predictor: "PosePredictor", species: Sequence[str]) -> Finder:
     return find
 
 
-def _extent(pose: Pose) -> np.ndarray:
-    return box_around(pose.keypoints[pose.scores > 0])
+def _extent(pose: Pose, stray: float = 0.0) -> np.ndarray:
+    """The box of the points that score over `stray` times the best."""
+    kept = pose.scores > stray * pose.scores.max()
+    return box_around(pose.keypoints[kept]) if kept.any() else pose.box
 
 
 def _is_next(before: Frame, after: Frame) -> bool:

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from inc_animal_pose.labels import Labels
 from mmfauna.footage import Frame
 from mmfauna.results import Found
@@ -23,11 +21,7 @@ def labelled(labels: Labels) -> Finder:
 
 def whole_frame(species: str) -> Finder:
     """One animal that fills each frame."""
-
-    def box(frame: Frame) -> np.ndarray:
-        return np.array([0, 0, frame.picture.width, frame.picture.height], np.float32)
-
-    return lambda frames: [[Found(species=species, box=box(frame))] for frame in frames]
+    return lambda frames: [[Found(species=species, box=frame.box)] for frame in frames]
 
 
 def both(first: Finder, second: Finder) -> Finder:
