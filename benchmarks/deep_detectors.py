@@ -3,7 +3,7 @@
 import argparse
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,7 +88,11 @@ class Bench:
         return Run(images, found, stored["seconds"])
 
     def run(
-        self, label: str, train: dict[str, Images] | None = None, test: Images = (), **changes: Any
+        self,
+        label: str,
+        train: Mapping[str, Images] | None = None,
+        test: Images = (),
+        **changes: Any,
     ) -> Run:
         """Learn classes in turn, each from its images. ``seconds`` is the training time of one."""
         train, test = train or dict.fromkeys(CLASSES, self.train), test or self.val

@@ -18,6 +18,7 @@ from inc_animal_pose.generated import write_quadrupeds
 from mmfauna.box_labels import read_boxes
 from mmfauna.cli import main
 from mmfauna_runtime.images import read_image
+from mmfauna_runtime.running import build_runner, load_config
 
 TESTS = Path(__file__).parents[1]
 TINY = TESTS / "tiny_deep_detector.py"
@@ -140,6 +141,15 @@ def test_a_hog_file_gets_a_hog_class(birds, tmp_path, repo):
     learn(birds, "jay", model, config=config)
     detector = load_detector(model)
     assert isinstance(detector.features, HogFeatures) and detector.names[-1] == "jay"
+
+
+def test_a_runner_trains_both_classes_and_scores_them(birds, tmp_path):
+    config = load_config(TINY, {"work_dir": str(tmp_path), "randomness.seed": 0})
+    config.train_dataloader.dataset = dict(type="CocoBoxes", ann_file=str(birds))
+    config.val_dataloader.dataset = dict(type="CocoBoxes", ann_file=str(birds), test_mode=True)
+    build_runner(config).train()
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert min(metrics["voc07/AP/robin"], metrics["voc07/AP/jay"]) > 90
 
 
 def test_a_stored_detector_still_opens(unseen):

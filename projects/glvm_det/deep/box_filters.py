@@ -58,7 +58,7 @@ def _best_windows(
         (near,) = np.nonzero(owners == owner)
         for i in near[np.argsort(-scores[near], kind="stable")[:_WINDOWS]]:
             moves = regression_targets(windows[i, None], box)[0]
-            yield pyramid.window(levels[i], *corners[i], shape), moves
+            yield pyramid.window(levels[i], corners[i, 0], corners[i, 1], shape), moves
 
 
 class _Ridge:
