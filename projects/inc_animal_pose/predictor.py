@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 
 import inc_animal_pose.plugin  # noqa: F401
 from inc_animal_pose.datasets.pipeline import dataset_meta, pipeline_input, resolution
-from inc_animal_pose.labels import box_around
-from inc_animal_pose.memory.crop import Window, frame_box
+from inc_animal_pose.memory.crop import Window
 from inc_animal_pose.storage.description import Description
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.weights import read_weights, stored_model
@@ -27,8 +26,6 @@ from mmfauna_runtime.devices import choose_device
 
 Images = Sequence[NDArray[np.uint8]]
 Boxes = Sequence[NDArray[np.floating]]
-#: A point below this share of an animal's best score does not count towards its box.
-_STRAY = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class PosePredictor:
 
     Attributes:
         species: In the order learned.
-        framing: How each species was cropped. `locate` works for those with "frame".
+        framing: How each species was cropped. Those with "frame" were seen on whole frames too.
         keypoints_of: The keypoints that each species had labels for.
         estimator: MMPose's estimator.
         config: Its `model`, and its pipeline in `test_dataloader.dataset.pipeline`.
@@ -84,20 +81,6 @@ class PosePredictor:
         sureness = _per_image(np.array(scores, np.float32).reshape(-1, count), boxes)
         return list(map(Poses, points, sureness))
 
-    def locate(self, images: Images) -> list[NDArray[np.float32]]:
-        """The (4,) box of each image's one animal: found on the whole frame, refined on a crop."""
-        names = {
-            k for n in self.species if self.framing[n] == "frame" for k in self.keypoints_of[n]
-        }
-        if not names:
-            raise ValueError("This model has learned no species from whole frames.")
-        used = np.array([name in names for name in self.skeleton.keypoints])
-        boxes = [frame_box(image) for image in images]
-        for _ in range(2):
-            poses = self.predict(images, [box[None] for box in boxes])
-            boxes = [_box_of(pose.keypoints[0, used], pose.scores[0, used]) for pose in poses]
-        return boxes
-
     @torch.inference_mode()
     def embed(self, images: Images, boxes: Boxes) -> list[NDArray[np.float32]]:
         """For each image, (N, D): the backbone's last map in each box, pooled to 2 x 2."""
@@ -121,7 +104,3 @@ class PosePredictor:
 
 def _per_image(rows: NDArray[np.float32], boxes: Boxes) -> list[NDArray[np.float32]]:
     return np.split(rows, np.cumsum([len(own) for own in boxes], dtype=int))[:-1]
-
-
-def _box_of(points: NDArray[np.float32], scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    return box_around(points[scores >= _STRAY * scores.max()])
