@@ -21,7 +21,7 @@ def scene(seed, count=40, noise=6):
     images, detections = [], []
     for _ in range(count):
         corners = rng.uniform(0, 100, (rng.integers(4), 2))
-        boxes = np.hstack([corners, corners + 40])
+        boxes = np.hstack([corners, corners + rng.uniform(35, 45, corners.shape)])  # no ties
         objects = [LabelledBox("cow", tuple(box), rng.random() < 0.2) for box in boxes]
         images.append(LabelledImage.of(Path("x"), objects))
         near = np.repeat(boxes, 2, axis=0) + noise * rng.uniform(-2, 2, (2 * len(boxes), 4))
