@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from .rows import Floats, Indices, checked_rows, squared_norms, typical_first
 
 SHORTLIST = 192
-MARGIN = 1.4  # With a share s of the picks to come, MARGIN * s of the rows stay awake.
+MARGIN = 1.6  # With a share s of the picks to come, MARGIN * s of the rows stay awake.
 SPENT = 1e-11  # A row with less than this left unexplained is a copy, to rounding error.
 LOG_UNDERFLOW = -460.0  # Below this, e_i is kept as a logarithm.
 LOG_FLOOR = -280.0  # Smaller kernel values change nothing, and their products are slow subnormals.
