@@ -67,7 +67,7 @@ def warp_image(image: Image, source: Points, target: Points) -> Image:
     height, width = image.shape[:2]
     origins = source_map(source, target, width, height)
     warped = cv2.remap(image, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    holes = ~cv2.inRange(origins, (-0.5, -0.5), (width - 0.5, height - 0.5))
+    holes = cv2.bitwise_not(cv2.inRange(origins, (-0.5, -0.5), (width - 0.5, height - 0.5)))
     # Inpainting takes time by the area of its input, so it gets each hole's surroundings alone.
     for outline in cv2.findContours(holes, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         x, y, w, h = cv2.boundingRect(outline)
@@ -76,7 +76,7 @@ def warp_image(image: Image, source: Points, target: Points) -> Image:
         warped[around] = cv2.inpaint(
             warped[around], holes[around], INPAINT_RADIUS, cv2.INPAINT_TELEA
         )
-    return warped
+    return np.asarray(warped, np.uint8)
 
 
 def source_map(source: Points, target: Points, width: int, height: int) -> NDArray[np.float32]:
@@ -93,7 +93,8 @@ def source_map(source: Points, target: Points, width: int, height: int) -> NDArr
         # cv2.resize puts samples at the centres of cells. One spare cell all round spares the edge.
         xs, ys = ((np.arange(-1, n // step + 2) + 0.5) * step - 0.5 for n in (width, height))
         coarse = spline.on_grid(xs, ys) + np.dstack(np.meshgrid(xs, ys)).astype(np.float32)
-        origins = cv2.resize(coarse, None, fx=step, fy=step)[step:, step:][:height, :width]
+        fine = np.asarray(cv2.resize(coarse, None, fx=step, fy=step), np.float32)
+        origins = fine[step:, step:][:height, :width]
         if step == 1 or not inside.any():
             return origins
         found = cv2.remap(origins, probes, None, cv2.INTER_LINEAR)[0]

@@ -84,7 +84,7 @@ def runs_as_csv(results: Results) -> str:
 def _table(
     caption: str, rows: Sequence[Row], figures: Sequence[Mapping[str, Spread | None]]
 ) -> Table:
-    names = list(max(figures, key=len))
+    names = dict.fromkeys(name for own in figures for name in own)
     cells = [
         [row.variant, str(len(row.seeds)), *(str(own.get(name) or "-") for name in names)]
         for row, own in zip(rows, figures, strict=True)
