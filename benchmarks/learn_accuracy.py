@@ -30,8 +30,8 @@ def steps_done(model: Path) -> int:
 
 def teach(data: Path, model: Path, steps: Sequence[Sequence[str]], seed: int) -> Path:
     for species in steps[steps_done(model) :]:
-        options = {"species": species, "memory": MEMORY, "val": data / "val.json", "seed": seed}
-        mmfauna.learn(data / "train.json", model, **options)
+        labels, val = data / "train.json", data / "val.json"
+        mmfauna.learn(labels, model, species=species, memory=MEMORY, val=val, seed=seed)
     return model
 
 

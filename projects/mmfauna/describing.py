@@ -62,7 +62,7 @@ def info(model: str | Path) -> ModelInfo:
     description = folder.describe()
     with folder.reading():
         last = description.steps[-1]
-        return ModelInfo(
+        described = ModelInfo(
             VERSION,
             tuple(description.species),
             description.skeleton.keypoints,
@@ -72,6 +72,8 @@ def info(model: str | Path) -> ModelInfo:
             last["parameters"],
             tuple(description.steps),
         )
+        str(described)  # Records that can't be printed are reported here, as damage.
+    return described
 
 
 def restore(model: str | Path) -> ModelInfo:

@@ -29,6 +29,9 @@ def entry_point(program: str) -> Iterator[None]:
                 # Some libraries push their own filters to the front, so filters are not enough.
                 warnings.showwarning = lambda *args, **kwargs: None
             yield
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
     except (UserError, OSError) as error:
         print(f"{program}: error: {error}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -1,6 +1,7 @@
 """A model folder of format version 1, trained on generated animals. Never write it again."""
 
 import json
+import random
 import shutil
 
 import pytest
@@ -40,3 +41,32 @@ def test_it_learns_on(model, quadrupeds):
     report = mmfauna.learn(quadrupeds / "train.json", model, species=["giraffe"])
     assert report.species == ("fox", "zebra", "giraffe")
     assert report.before == pytest.approx(recorded, abs=3.5)
+
+
+def places(value):
+    """Every (container, key) in JSON data."""
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+def test_any_damage_to_its_json_opens_or_gets_a_message(model):
+    rng, refused = random.Random(0), 0
+    for _ in range(60):
+        file = rng.choice([model / "model.json", *sorted(model.glob("*/*.json"))])
+        clean = file.read_text()
+        container, key = rng.choice([*places(data := json.loads(clean))])
+        container[key] = rng.choice([None, -1, 0.5, "", "../x", [], {}, [[]], {"type": 1}])
+        file.write_text(json.dumps(data))
+        try:
+            str(mmfauna.info(model))
+            with ModelFolder(model).reading() as step:
+                Learned.read(step)
+            PosePredictor(model, "cpu")
+        except mmfauna.UserError:
+            refused += 1
+        file.write_text(clean)
+    assert refused > 15

@@ -49,7 +49,7 @@ class LearningLoop(StepLoop):
             labels = source.animals(source.labels.species, self.learned.description.skeleton)
             if self.holds_out:
                 labels = self._hold_out(labels)
-                exam = self.learned.held_out
+                exam = list(self.learned.held_out)
             else:
                 exam = self._validation_exam(labels)
             before = self.score([crop for crop in exam if crop.species in old_species])

@@ -47,7 +47,7 @@ class SpeciesPCK(BaseMetric):
         self.answers = [answer for answer in results if answer.species not in self.upcoming]
         scores = score(self.answers, self.dataset_meta) if self.answers else {}
         scores["upcoming"] = pck_per_species([a for a in results if a.species in self.upcoming])
-        flat = {}
+        flat: dict[str, float] = {}
         for name, value in scores.items():
             group = isinstance(value, dict)
             flat |= {f"{name}/{k}": v for k, v in value.items()} if group else {name: value}

@@ -57,13 +57,13 @@ class FeatureCache(nn.Module):
         settings = (backbone, getattr(backbone, "out_indices", None))
         digest = hashlib.sha256(repr(settings).encode())
         for tensor in backbone.state_dict().values():
-            digest.update(tensor.cpu().contiguous().numpy())
+            digest.update(tensor.cpu().numpy().tobytes())
         self._weights = digest.digest()
 
     def key(self, image: torch.Tensor) -> str:
         """Identifies the features of a normalised (3, H, W) image."""
         digest = hashlib.sha256(self._weights + f"{image.shape} {image.device.type}".encode())
-        digest.update(image.cpu().contiguous().numpy())
+        digest.update(image.cpu().numpy().tobytes())
         return digest.hexdigest()[:32]
 
     def get(

@@ -35,7 +35,9 @@ class ModelFolder:
         step = self.path / self._steps()[0]
         try:
             yield step
-        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        except (UserError, OSError):
+            raise
+        except Exception as error:  # Its settings reach three libraries, each with its own errors.
             reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
             raise UserError(
                 f"{step} is damaged, or needs a plugin that is not loaded ({reason}). Copy it "
