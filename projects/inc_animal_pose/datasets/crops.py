@@ -57,12 +57,16 @@ class CropDataset(Dataset):
     ) -> None:
         self.entries = entries
         self.metainfo = dataset_meta(skeleton)
-        if not self.metainfo["can_flip"]:
-            pipeline = [step for step in pipeline if "RandomFlip" not in str(step["type"])]
+
+        def allowed(steps: Pipeline) -> Pipeline:
+            can_flip = self.metainfo["can_flip"]
+            return [step for step in steps if can_flip or "RandomFlip" not in str(step["type"])]
+
+        pipeline = allowed(pipeline)
         affine, end = position(pipeline, "TopdownAffine"), position(pipeline, *_AFTER_IMAGE)
         self._before, self._warp = Compose(pipeline[:affine]), Compose(pipeline[affine:end])
         self._after = Compose(pipeline[end:])
-        self._augmentations = [Compose([step]) for step in augmentations]
+        self._augmentations = [Compose(allowed([step])) for step in augmentations]
         steps = [(None, None), *enumerate(augmentations)]
         self._recipes = {n: repr((skeleton, pipeline, n, step)) for n, step in steps}
 
