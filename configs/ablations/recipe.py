@@ -3,6 +3,7 @@
 title = "The default recipe, part by part"
 config = "configs/learn.py"
 seeds = [0]
+small = dict(config=config)  # It runs on a CPU as it is.
 
 labels = "{{$MMFAUNA_DATA:data}}/animalpose/train.json"
 method, selector = "train_cfg.method", "default_hooks.memory.selector"

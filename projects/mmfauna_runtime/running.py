@@ -79,6 +79,12 @@ class QuietRunner(Runner):
                 handler.setLevel(os.environ.get("MMFAUNA_LOG", "ERROR"))
         return logger
 
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        """Visualisers are found by name, and an earlier run's would draw into that run's folder."""
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, "name": self.experiment_name}
+        return super().build_visualizer(visualizer)
+
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> Any:
         """Load weights. Training may start from part of a model, but a test needs all of it."""
         kwargs.setdefault("strict", not isinstance(self._train_loop, BaseLoop))
