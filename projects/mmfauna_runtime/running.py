@@ -85,6 +85,12 @@ class QuietRunner(Runner):
             visualizer = {**visualizer, "name": self.experiment_name}
         return super().build_visualizer(visualizer)
 
+    def dump_config(self) -> None:
+        """Copy the config into the work folder, unless that copy would replace it."""
+        source = self.cfg.filename
+        if source is None or Path(source).parent.resolve() != Path(self.work_dir).resolve():
+            super().dump_config()
+
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> Any:
         """Load weights. Training may start from part of a model, but a test needs all of it."""
         kwargs.setdefault("strict", not isinstance(self._train_loop, BaseLoop))

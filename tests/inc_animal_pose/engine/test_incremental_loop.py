@@ -68,6 +68,14 @@ def test_resuming_with_another_config_is_refused(unbroken, pose_config, change):
     assert outcome(unbroken) == before
 
 
+def test_a_run_overwrites_neither_its_config_nor_its_first_weights(unbroken, pose_config):
+    config = unbroken / "tiny_pose.py"
+    config.write_text(text := "# My notes\n" + config.read_text())
+    with pytest.raises(UserError, match="also an input"):
+        build_runner(pose_config(unbroken, config, load_from=str(unbroken / "step_1.pth"))).train()
+    assert config.read_text() == text
+
+
 def test_a_shared_base_step_changes_nothing(unbroken, tmp_path, pose_config):
     shared = {"train_cfg.base_weights": str(tmp_path / "base.safetensors")}
     for name in ("writes", "reads"):
