@@ -72,7 +72,7 @@ def test_a_run_overwrites_neither_its_config_nor_its_first_weights(unbroken, pos
     config = unbroken / "tiny_pose.py"
     config.write_text(text := "# My notes\n" + config.read_text())
     with pytest.raises(UserError, match="also an input"):
-        build_runner(pose_config(unbroken, config, load_from=str(unbroken / "step_1.pth"))).train()
+        build_runner(pose_config(unbroken, config, load_from=str(unbroken / "step_0.pth"))).train()
     assert config.read_text() == text
 
 
