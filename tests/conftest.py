@@ -1,10 +1,18 @@
+import faulthandler
 import os
+import random
+import re
+import signal
+import socket
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 REPO = Path(__file__).parents[1]
+KILLS = int(os.environ.get("MMFAUNA_KILLS", "2"))
 if "MMFAUNA_DATA" in os.environ:  # some tests change folder
     os.environ["MMFAUNA_DATA"] = str(Path(os.environ["MMFAUNA_DATA"]).resolve())
 
@@ -94,3 +102,89 @@ def forked():
     if torch.cuda.is_available():
         pytest.skip("CUDA does not survive a fork")
     return start
+
+
+@pytest.fixture(scope="session")
+def killed_at_random():
+    """Lets the process `start(whole)` finish, then yields folders in which it was killed."""
+
+    def folders(start, whole):
+        began = time.perf_counter()
+        (process := start(whole)).join(300)
+        assert process.exitcode == 0
+        seconds, moments, kills = time.perf_counter() - began, random.Random(0), 0
+        for attempt in range(20 * KILLS):
+            process = start(folder := whole.with_name(f"killed-{attempt}"))
+            process.join(moments.uniform(0.1, 1) * seconds)
+            process.kill()
+            process.join()
+            assert process.exitcode in (0, -signal.SIGKILL)
+            if process.exitcode:
+                yield folder
+                if (kills := kills + 1) == KILLS:
+                    return
+        pytest.fail("The runs ended before they could be killed.")
+
+    return folders
+
+
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture
+def dist_train(free_port):
+    """Runs tools/dist_train.sh as two CPU processes on loopback, and gives what they printed."""
+
+    def run(config, *options, nodes=1):
+        command = [REPO / "tools/dist_train.sh", config, str(2 // nodes), *options]
+        settings = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "CUDA_VISIBLE_DEVICES": "",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "MASTER_ADDR": "127.0.0.1",
+            "PORT": str(free_port),
+            "NNODES": str(nodes),
+        }
+        environments = [settings | {"NODE_RANK": str(node)} for node in range(nodes)]
+        started = [subprocess.Popen(command, env=e, stdout=subprocess.PIPE) for e in environments]
+        try:
+            printed = b"".join(node.communicate(timeout=300)[0] for node in started)
+        finally:
+            for node in started:
+                node.terminate()
+        assert [node.returncode for node in started] == [0] * nodes
+        return printed.decode()
+
+    return run
+
+
+@pytest.fixture
+def capped():
+    """Allows a test two minutes, and 1 GiB more memory than its process has so far."""
+    if sys.platform != "linux":
+        pytest.skip("caps memory as Linux does")
+    import resource
+
+    used = int(re.search(r"VmData:\s+(\d+) kB", Path("/proc/self/status").read_text())[1]) << 10
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (used + (1 << 30), limits[1]))
+    faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+    resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
+@pytest.fixture(scope="session")
+def places():
+    """Yields the container and the key of everything in JSON data."""
+
+    def walk(value):
+        if isinstance(value, dict | list):
+            for key in value if isinstance(value, dict) else range(len(value)):
+                yield value, key
+                yield from walk(value[key])
+
+    return walk

@@ -14,6 +14,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+import glvm_det.compiling  # noqa: F401
+
 LANES = 16
 """The floats in the widest register. Arrays read in vectors are padded to a multiple of it."""
 

@@ -16,9 +16,9 @@ from mmengine.registry import DefaultScope
 from mmpose.registry import MODELS
 from numpy.typing import NDArray
 
-import inc_animal_pose.plugin  # noqa: F401
 from inc_animal_pose.datasets.pipeline import dataset_meta, pipeline_input, resolution
 from inc_animal_pose.memory.crop import Window
+from inc_animal_pose.registry import register
 from inc_animal_pose.storage.description import Description
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.weights import read_weights, stored_model
@@ -48,6 +48,7 @@ class PosePredictor:
     """
 
     def __init__(self, folder: str | Path, device: str | None = None) -> None:
+        register("models", "transforms")
         self.device = choose_device(device)
         with (
             ModelFolder(folder).reading() as stored,

@@ -1,31 +1,29 @@
 """Teaching a detector file one more class."""
 
-import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import numpy as np
-from filelock import FileLock, Timeout
 from mmengine.config import Config
 
 from glvm_det.datasets.coco import write_coco_boxes
 from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.engine.loop import DETECTOR_FILE
-from glvm_det.features.cache import digest
 from glvm_det.features.hog import HogFeatures
 from glvm_det.parts.storage import load_detector
 from glvm_det.training.scenes import require_boxes
 from inc_animal_pose.labels import species_name
 from mmfauna.box_labels import read_boxes
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import refuse_overwrite, replacing
+from mmfauna_runtime.files import replacing
 from mmfauna_runtime.images import image_size
+from mmfauna_runtime.locking import only_writer
+from mmfauna_runtime.paths import refuse_overwrite, require_writable
 from mmfauna_runtime.progress import notice
 from mmfauna_runtime.running import build_runner, load_config, shipped_config
 
@@ -72,7 +70,8 @@ def learn_detector(
     """
     labels, model, name = Path(labels), Path(model), name.strip()
     _check_arguments(labels, name, model, seed)
-    with _locked(model), tempfile.TemporaryDirectory(prefix="mmfauna-") as scratch:
+    lock = model.resolve().with_name(f".{model.resolve().name}.lock")
+    with only_writer(model, lock), tempfile.TemporaryDirectory(prefix="mmfauna-") as scratch:
         folder = Path(scratch)
         known, default = _classes_and_config(model)
         if twin := next((k for k in known if species_name(k) == species_name(name)), None):
@@ -113,25 +112,8 @@ def _check_arguments(labels: Path, name: str, model: Path, seed: int) -> None:
         raise UserError(f"--seed is {seed}. Give a number from 0 to {2**32 - 1}.")
     if model.is_dir() or model.suffix.lower() == ".mat":
         raise UserError(f"{model} is a folder or a .mat model. Name a .safetensors file.")
-    refuse_overwrite(model, [labels])
-    folder = next(parent for parent in model.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UserError(f"{model} cannot be written in {folder}. Choose another place.")
-
-
-@contextmanager
-def _locked(model: Path) -> Iterator[None]:
-    """Take turns with other runs on the same file, so that none drops another's class."""
-    lock = FileLock(Path(tempfile.gettempdir()) / f"mmfauna-{digest(str(model.resolve()))}.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        notice(f"Waiting for another run that is adding a class to {model}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    refuse_overwrite([model], [labels])
+    require_writable(model)
 
 
 def _classes_and_config(model: Path) -> tuple[list[str], str]:

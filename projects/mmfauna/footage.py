@@ -16,7 +16,8 @@ from inc_animal_pose.labels import Picture
 from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna import video
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import find_images
+from mmfauna_runtime.images import find_images, frame_box
+from mmfauna_runtime.paths import files_below
 from mmfauna_runtime.progress import notice
 
 Inputs = str | Path | Iterable[str | Path]
@@ -38,8 +39,7 @@ class Frame:
 
     @property
     def box(self) -> NDArray[np.float32]:
-        """The box of the whole frame, from its first pixel to its last, as in training."""
-        return np.array([0, 0, self.picture.width - 1, self.picture.height - 1], np.float32)
+        return frame_box(self.pixels)
 
 
 @dataclass
@@ -57,7 +57,9 @@ class Footage:
     def find(cls, inputs: Inputs) -> "Footage":
         """Each file in `inputs`, and the images and then the videos below each folder."""
         paths = as_paths(inputs)
-        files = [file for path in paths for file in (*find_images([path]), *_videos_below(path))]
+        files = []
+        for path in paths:
+            files += find_images([path]) + files_below(path, video.SUFFIXES)
         if not files:
             where = f"in {paths[0]}" if paths else "to work on"
             raise UserError(f"There are no images or videos {where}. Name them or their folder.")
@@ -128,15 +130,6 @@ class Footage:
 def as_paths(inputs: Inputs) -> list[Path]:
     """One path or many, as a list."""
     return [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
-
-
-def _videos_below(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in video.SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
 
 
 def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:

@@ -28,10 +28,27 @@ def add_label_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_keypoint_map_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keypoint-map",
+        type=Path,
+        metavar="FILE",
+        help="the labels' keypoint names to the model's",
+    )
+
+
+def add_model_option(parser: argparse.ArgumentParser, meaning: str = "a model folder") -> None:
+    parser.add_argument("--model", required=True, type=Path, metavar="DIR", help=meaning)
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu or cuda (default: a GPU if there is one)")
+
+
 def add_search_options(parser: argparse.ArgumentParser) -> None:
     """The model, and how its animals are found."""
-    parser.add_argument("--model", required=True, type=Path, metavar="DIR", help="a model folder")
-    parser.add_argument("--device", help="cpu or cuda (default: a GPU if there is one)")
+    add_model_option(parser)
+    add_device_option(parser)
     group = parser.add_argument_group("finding the animals (by default, as suits the model)")
     group.add_argument(
         "--detector",

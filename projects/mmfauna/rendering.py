@@ -1,6 +1,5 @@
 """Predictions drawn on their images and videos."""
 
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +15,7 @@ from mmfauna.footage import Footage, Frame
 from mmfauna.results import Pose
 from mmfauna_runtime import images
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import safe_name
+from mmfauna_runtime.paths import mirrored, refuse_overwrite, safe_name
 
 
 class Renderer(ExitStack):
@@ -29,10 +28,7 @@ class Renderer(ExitStack):
     def __init__(self, target: Path, footage: Footage, inputs: list[Path]) -> None:
         super().__init__()
         self._paths = _output_paths(target, footage)
-        taken = {_identity(path) for path in inputs if path.exists()}
-        for path in self._paths.values():
-            if path.exists() and _identity(path) in taken:
-                raise UserError(f"{path} is also an input. Choose another path for --render.")
+        refuse_overwrite(self._paths.values(), inputs)
         self._video: tuple[Path, Callable[[NDArray[np.uint8]], None]] | None = None
 
     def draw(self, frame: Frame, animals: list[Pose], skeleton: Skeleton, min_score: float) -> None:
@@ -64,21 +60,14 @@ def _output_paths(target: Path, footage: Footage) -> dict[Picture | Path, Path]:
         return dict.fromkeys(footage.sources, target)
     if suffix in video.SUFFIXES | images.SUFFIXES or target.is_file():
         raise UserError(f"These frames can't be drawn into {target}. Name a folder or an .mp4.")
-    root = os.path.commonpath([path.parent.resolve() for path in footage.paths])
-    return {source: target / _relative_output(source, root) for source in footage.sources}
+    places = mirrored(footage.paths, target)
+    return {s: _output(s, places[s if isinstance(s, Path) else s.path]) for s in footage.sources}
 
 
-def _relative_output(source: Picture | Path, root: str) -> Path:
+def _output(source: Picture | Path, path: Path) -> Path:
     """A changed format adds its suffix, so that a.avi and a.mov stay apart."""
-    path = source if isinstance(source, Path) else source.path
-    path = path.parent.resolve().relative_to(root) / path.name
     if isinstance(source, VideoFrame):
         dataset = (source.dataset or "frame").replace("/", "_")
         return path / f"{safe_name(dataset)}_{source.frame:06d}.jpg"
     kept, added = ({".mp4"}, ".mp4") if isinstance(source, Path) else (images.SUFFIXES, ".jpg")
     return path if path.suffix.lower() in kept else path.with_name(path.name + added)
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

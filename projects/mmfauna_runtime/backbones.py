@@ -11,19 +11,11 @@ from safetensors import SafetensorError
 from torch import nn
 
 from mmfauna_runtime.files import replacing
-from mmfauna_runtime.hub import downloading
+from mmfauna_runtime.hub import downloading, quiet_transformers
 
 # Settings that can make transformers fetch another model, or code.
-_UNSTORED: tuple[str, ...] = (
-    "_",
-    "attn_",
-    "experts_",
-    "auto_map",
-    "backbone",
-    "use_pretrained",
-    "use_timm",
-)
-_UNSTORED += ("quantization", "transformers_")
+_UNSTORED = ("_", "attn_", "experts_", "auto_map", "backbone", "quantization", "transformers_")
+_UNSTORED_SWITCHES = ("use_pretrained", "use_timm")
 
 
 @MODELS.register_module()
@@ -47,11 +39,8 @@ class HubBackbone(nn.Module):
         trainable_layers: int = 0,
         architecture: Mapping[str, Any] | None = None,
     ) -> None:
-        import transformers
-
         super().__init__()
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        transformers = quiet_transformers()
         if architecture is not None:
             config = transformers.AutoConfig.for_model(**_shape_settings(architecture, layers))
             self.model = transformers.AutoBackbone.from_config(config)
@@ -102,7 +91,8 @@ def _shape_settings(settings: Mapping[str, Any], layers: Sequence[int]) -> dict[
     if "model_type" not in settings:
         raise ValueError("it has no config.json that names a transformers model")
     derived = ("out_features", "stage_names", "id2label", "label2id")
-    kept = {k: v for k, v in settings.items() if not k.startswith(_UNSTORED + derived)}
+    dropped = (*_UNSTORED, *_UNSTORED_SWITCHES, *derived)
+    kept = {key: value for key, value in settings.items() if not key.startswith(dropped)}
     if "num_hidden_layers" in kept:
         kept["num_hidden_layers"] = max(layers)
     return kept | {"out_indices": list(layers)}

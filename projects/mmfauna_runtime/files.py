@@ -1,11 +1,9 @@
 """Reading and writing files without losing any."""
 
-import hashlib
 import json
 import os
-import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -57,23 +55,6 @@ def write_json(path: str | Path, value: Any, indent: int | None = 1) -> None:
         partial.write_text(json.dumps(value, indent=indent) + "\n", encoding="ascii")
 
 
-def refuse_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> None:
-    """Raise if `output` is one of `inputs`, under any name."""
-    output = Path(output)
-    if output.exists():
-        for source in inputs:
-            if Path(source).exists() and output.samefile(source):
-                raise UserError(f"{output} is also an input. Choose another output path.")
-
-
 def csv_text(cell: str) -> str:
     """`cell`, guarded so that a spreadsheet does not run it as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def safe_name(text: str) -> str:
-    """One harmless path component for `text`. Texts that had to change stay distinct."""
-    name = re.sub(r"[^\w.-]", "_", text).strip(".-")[:60]
-    if name and name == text:
-        return name
-    return f"{name}_{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

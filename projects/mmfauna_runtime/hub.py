@@ -3,12 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from mmfauna_runtime.errors import UserError
+
+
+def quiet_transformers() -> ModuleType:
+    """Import transformers, which takes seconds, and turn off its remarks and progress bars."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.files import replacing
+from mmfauna_runtime.paths import files_below
 
 MAX_PIXELS = 150_000_000
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
@@ -65,6 +66,11 @@ def image_size(path: str | Path) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
+def frame_box(pixels: np.ndarray) -> np.ndarray:
+    """The box of a whole image, from its first pixel to its last."""
+    return np.array([0, 0, pixels.shape[1] - 1, pixels.shape[0] - 1], np.float32)
+
+
 def write_image(path: str | Path, pixels: np.ndarray) -> None:
     """Save uint8 RGB atomically, in the format that the suffix names."""
     if Path(path).suffix.lower() not in SUFFIXES:
@@ -78,12 +84,7 @@ def find_images(paths: Iterable[str | Path]) -> list[Path]:
     found: list[Path] = []
     for path in map(Path, paths):
         if path.is_dir():
-            found += sorted(
-                file
-                for file in path.rglob("*")
-                if file.suffix.lower() in SUFFIXES
-                and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            )
+            found += files_below(path, SUFFIXES)
         elif path.exists():
             found.append(path)
         else:

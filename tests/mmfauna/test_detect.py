@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -121,10 +122,18 @@ def test_release5_models_run_together_without_torch_or_noise(data_root):
     models = [f"--model={data_root}/dpm-release5/models/{n}_final.mat" for n in ("cow", "horse")]
     code = "import sys, mmfauna.cli; mmfauna.cli.main(); assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", code, "detect", image, *models, "--out", "found.json"]
+    subprocess.run(command, check=True)  # A first run says that it compiles.
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
     annotations = json.loads(Path("found.json").read_text())["annotations"]
     horse = next(annotation for annotation in annotations if annotation["category_id"] == 2)
     assert horse["score"] == pytest.approx(-0.35149, abs=1e-3)
+
+
+def test_a_first_run_says_once_that_it_compiles(tmp_path):
+    code = "from glvm_det.features.resizing import _overlaps as f; f(4, 2)"
+    command, cache = [sys.executable, "-c", code], {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.run(command, capture_output=True, env=os.environ | cache) for _ in range(2)]
+    assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
 
 
 @pytest.mark.cuda

@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -106,15 +107,27 @@ def test_a_new_class_leaves_the_old_one_as_it_was(robin, birds, unseen, tmp_path
     assert average_precision(match_detections(unseen, detections(both, unseen, "jay"), "jay")) > 90
 
 
-def test_a_killed_run_leaves_no_file_and_the_next_gives_the_same(robin, birds, tmp_path, forked):
-    model = tmp_path / "birds.safetensors"
-    process = forked(learn, birds, "robin", model)
-    process.join(0.5)
-    process.kill()
-    process.join()
-    if not model.exists():
-        learn(birds, "robin", model)
-    assert model.read_bytes() == robin.read_bytes()
+def test_a_killed_run_leaves_no_file_and_the_next_gives_the_same(
+    birds, tmp_path, forked, killed_at_random, monkeypatch
+):
+    def start(folder):
+        monkeypatch.setenv("MMFAUNA_CACHE", str(folder))
+        return forked(learn, birds, "robin", folder / "birds")
+
+    for folder in killed_at_random(start, tmp_path / "whole"):
+        if not (folder / "birds").exists():
+            start(folder).join(300)
+        assert (folder / "birds").read_bytes() == (tmp_path / "whole/birds").read_bytes()
+
+
+def test_two_runs_at_once_both_count_whatever_their_temporary_folders(birds, tmp_path, forked):
+    def run(name):
+        tempfile.tempdir = tempfile.mkdtemp(dir=tmp_path)
+        learn(birds, name, tmp_path / "birds")
+
+    for process in [forked(run, name) for name in COLOURS]:
+        process.join(300)
+    assert set(load_detector(tmp_path / "birds").names) == set(COLOURS)
 
 
 def test_poses_that_skip_half_the_animals_still_teach_to_find_all(tmp_path):
@@ -143,13 +156,16 @@ def test_a_hog_file_gets_a_hog_class(birds, tmp_path, repo):
     assert isinstance(detector.features, HogFeatures) and detector.names[-1] == "jay"
 
 
-def test_a_runner_trains_both_classes_and_scores_them(birds, tmp_path):
+def test_one_rank_and_two_train_and_score_both_classes_alike(birds, tmp_path, dist_train):
     config = load_config(TINY, {"work_dir": str(tmp_path), "randomness.seed": 0})
     config.train_dataloader.dataset = dict(type="CocoBoxes", ann_file=str(birds))
     config.val_dataloader.dataset = dict(type="CocoBoxes", ann_file=str(birds), test_mode=True)
     build_runner(config).train()
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert min(metrics["voc07/AP/robin"], metrics["voc07/AP/jay"]) > 90
+    config.dump(tmp_path / "config.py")
+    dist_train(tmp_path / "config.py", "--work-dir", tmp_path / "ranks")
+    assert json.loads((tmp_path / "ranks/metrics.json").read_text()) == pytest.approx(metrics)
 
 
 def test_a_stored_detector_still_opens(unseen):

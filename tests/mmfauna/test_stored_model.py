@@ -43,17 +43,7 @@ def test_it_learns_on(model, quadrupeds):
     assert report.before == pytest.approx(recorded, abs=3.5)
 
 
-def places(value):
-    """Every (container, key) in JSON data."""
-    keys = (
-        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    )
-    for key in keys:
-        yield value, key
-        yield from places(value[key])
-
-
-def test_any_damage_to_its_json_opens_or_gets_a_message(model):
+def test_any_damage_to_its_json_opens_or_gets_a_message(model, places, capped):
     rng, refused = random.Random(0), 0
     for _ in range(60):
         file = rng.choice([model / "model.json", *sorted(model.glob("*/*.json"))])

@@ -9,7 +9,8 @@ from PIL import Image
 
 from mmfauna_runtime import images
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import read_json, refuse_overwrite, replacing, safe_name
+from mmfauna_runtime.files import read_json, replacing
+from mmfauna_runtime.paths import refuse_overwrite, safe_name
 from mmfauna_runtime.stored import check_types
 
 
@@ -32,7 +33,7 @@ def test_an_input_is_not_overwritten_under_another_name(tmp_path):
     (tmp_path / "a").touch()
     (tmp_path / "b").symlink_to(tmp_path / "a")
     with pytest.raises(UserError, match="also an input"):
-        refuse_overwrite(tmp_path / "b", [tmp_path / "a"])
+        refuse_overwrite([None, tmp_path / "b"], [tmp_path / "a"])
 
 
 @settings(derandomize=True, deadline=None)

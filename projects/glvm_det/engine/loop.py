@@ -32,7 +32,8 @@ from glvm_det.training.recipe import Recipe
 from glvm_det.training.scenes import require_boxes
 from glvm_det.training.trainer import ClassTrainer
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import refuse_overwrite, write_json
+from mmfauna_runtime.files import write_json
+from mmfauna_runtime.paths import refuse_overwrite
 from mmfauna_runtime.progress import notice
 
 DETECTOR_FILE = "detector.safetensors"
@@ -128,7 +129,7 @@ class DetectorTrainLoop(BaseLoop):
         path = self.runner.cfg.get("load_from")
         if path is None:
             return ()
-        refuse_overwrite(self._folder / DETECTOR_FILE, [path])
+        refuse_overwrite([self._folder / DETECTOR_FILE], [path])
         detector = load_detector(path, str(self._model.data_preprocessor.device))
         backbone = self._model.backbone  # one that loads its features late names their type
         kind = getattr(backbone, "features_type", None) or type(backbone.features)

@@ -22,7 +22,8 @@ from inc_animal_pose.evaluation.tables import step_table
 from inc_animal_pose.labels import species_name
 from inc_animal_pose.memory.crop import Crop
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import refuse_overwrite, write_json
+from mmfauna_runtime.files import write_json
+from mmfauna_runtime.paths import refuse_overwrite
 from mmfauna_runtime.tensors import read_tensors, write_checkpoint, write_tensors
 
 
@@ -59,8 +60,8 @@ class IncrementalLoop(StepLoop):
         self.checkpoints = checkpoints
         self.work_dir = Path(runner.work_dir)
         if start := runner.cfg.get("load_from"):
-            for index in range(len(self.steps)):
-                refuse_overwrite(self.work_dir / f"step_{index}.pth", [start])
+            written = (self.work_dir / f"step_{index}.pth" for index in range(len(self.steps)))
+            refuse_overwrite(written, [start])
         self._val_crops: dict[str, list[Crop]] = {}
 
     def run_steps(self) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from inc_animal_pose.labels.model import Animal, Labels
 from inc_animal_pose.labels.pictures import Picture, VideoFrame
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import safe_name, write_json
+from mmfauna_runtime.files import write_json
 from mmfauna_runtime.images import write_image
+from mmfauna_runtime.paths import safe_name
 
 
 def write_labels(labels: Labels, path: Path) -> None:

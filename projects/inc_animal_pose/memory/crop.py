@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from inc_animal_pose.labels import Animal, Labels, Picture
 from inc_animal_pose.sharing import shared
-from mmfauna_runtime.images import decode_image
+from mmfauna_runtime.images import decode_image, frame_box
 from mmfauna_runtime.progress import progress
 
 #: A crop's side over its box's longer side. The surroundings leave room for augmentation.
@@ -147,8 +147,3 @@ def _cut_all(
         for found in progress(pool.map(cut_picture, groups), "Cropping", len(groups)):
             crops |= found
     return [crops[animal] for animal in labels.animals]
-
-
-def frame_box(image: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """The box of a whole image."""
-    return np.array([0, 0, image.shape[1] - 1, image.shape[0] - 1], np.float32)

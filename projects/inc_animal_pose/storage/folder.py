@@ -4,15 +4,13 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from inc_animal_pose.storage.description import Description
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.files import read_json, write_json
-from mmfauna_runtime.progress import notice
+from mmfauna_runtime.locking import only_writer
 
 FORMAT, VERSION = "mmfauna-pose-model", 1
 _STEP = re.compile(r"step-\d+-[0-9a-f]{8}")
@@ -48,22 +46,11 @@ class ModelFolder:
         with self.reading() as step:
             return Description.read(step)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the only writer, waiting for any other. The lock dies with its process."""
+    def locked(self) -> AbstractContextManager[None]:
+        """Be the only writer, waiting for any other."""
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Name a folder for the model.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path.resolve() / ".lock", is_singleton=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            notice(f"Waiting for another run that is using {self.path}.")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+        return only_writer(self.path, self.path.resolve() / ".lock")
 
     @contextmanager
     def adding_step(self, index: int) -> Iterator[Path]:

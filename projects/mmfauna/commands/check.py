@@ -22,12 +22,11 @@ def run(args: argparse.Namespace) -> None:
     from inc_animal_pose.labels.checking import check_labels
     from inc_animal_pose.labels.drawing import contact_sheet
     from inc_animal_pose.labels.overview import count_table, describe_flips, sample_animals
-    from mmfauna_runtime.files import refuse_overwrite
     from mmfauna_runtime.images import write_image
+    from mmfauna_runtime.paths import refuse_overwrite
 
     labels = read_labels(args.labels, species=args.species, images=args.images)
-    if args.sheet:
-        refuse_overwrite(args.sheet, labels.files)
+    refuse_overwrite([args.sheet], labels.files)
     report = check_labels(labels)
     print(count_table(labels), describe_flips(labels.skeleton), sep="\n\n", end="\n\n")
     print("\n".join(report.findings) or "No faults found.")

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -36,10 +35,11 @@ def run(args: argparse.Namespace) -> None:
     from mmfauna.detection import detect, detections_as_coco, open_detector
     from mmfauna_runtime.files import write_json
     from mmfauna_runtime.images import find_images, read_image, write_image
+    from mmfauna_runtime.paths import mirrored
     from mmfauna_runtime.progress import progress
 
     paths = list(dict.fromkeys(find_images(args.inputs)))
-    renders = _render_paths(paths, args.render) if args.render and paths else {}
+    renders = mirrored(paths, args.render) if args.render and paths else {}
     _check(args, paths, list(renders.values()))
     detector = open_detector(*args.model, device=args.device)
     if args.draw_model:
@@ -63,20 +63,11 @@ def run(args: argparse.Namespace) -> None:
     print(f"Found {summary} in {len(images)} image{'s' * (len(images) != 1)}: {args.out}")
 
 
-def _render_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
-    """Repeat the images' own folder tree under ``folder``, so that equal names stay apart."""
-    folders = [path.parent.resolve() for path in paths]
-    common = os.path.commonpath(folders)
-    return {
-        path: folder / own.relative_to(common) / path.name
-        for path, own in zip(paths, folders, strict=True)
-    }
-
-
 def _check(args: argparse.Namespace, paths: list[Path], renders: list[Path]) -> None:
     """Refuse, before the work, whatever would stop it halfway or overwrite an input."""
     from mmfauna_runtime.errors import UserError
     from mmfauna_runtime.images import image_size
+    from mmfauna_runtime.paths import refuse_overwrite, require_writable
 
     if not paths:
         raise UserError(f"There are no images in {args.inputs[0]}. Name images or their folder.")
@@ -86,14 +77,7 @@ def _check(args: argparse.Namespace, paths: list[Path], renders: list[Path]) -> 
         raise UserError("--threshold is not a number. Give one, or leave it out.")
     if args.threads is not None and args.threads < 1:
         raise UserError("--threads is below 1. Give more, or leave it out.")
-    inputs = {_identity(path) for path in (*paths, *args.model) if path.exists()}
-    for output in filter(None, (args.out, args.draw_model, *renders)):
-        if output.exists() and _identity(output) in inputs:
-            raise UserError(f"{output} is also an input. Choose another output path.")
+    refuse_overwrite([args.out, args.draw_model, *renders], [*paths, *args.model])
+    require_writable(args.out)
     for path in paths:
         image_size(path)
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

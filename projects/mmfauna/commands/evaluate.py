@@ -3,23 +3,22 @@
 import argparse
 import json
 from dataclasses import asdict
-from pathlib import Path
 
-from mmfauna.options import add_label_options
+from mmfauna.options import (
+    add_device_option,
+    add_keypoint_map_option,
+    add_label_options,
+    add_model_option,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_label_options(parser)
     add = parser.add_argument
-    add("--model", required=True, type=Path, metavar="DIR", help="a model folder")
+    add_model_option(parser)
     add("--keypoints", nargs="+", metavar="NAME", help="score only these, or 'paper' for its 17")
-    add(
-        "--keypoint-map",
-        type=Path,
-        metavar="FILE",
-        help="the labels' keypoint names to the model's",
-    )
-    add("--device", help="cpu or cuda (default: a GPU if there is one)")
+    add_keypoint_map_option(parser)
+    add_device_option(parser)
     add("--json", action="store_true", help="print JSON in place of tables")
 
 

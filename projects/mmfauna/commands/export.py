@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
+from mmfauna.options import add_model_option
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, type=Path, metavar="DIR", help="a model folder")
+    add_model_option(parser)
     parser.add_argument(
         "--out",
         required=True,

@@ -3,13 +3,17 @@
 import argparse
 from pathlib import Path
 
-from mmfauna.options import add_label_options
+from mmfauna.options import (
+    add_keypoint_map_option,
+    add_label_options,
+    add_model_option,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_label_options(parser)
     add = parser.add_argument
-    add("--model", required=True, type=Path, metavar="DIR", help="the folder to create or add to")
+    add_model_option(parser, "the folder to create or add to")
     add(
         "--memory",
         type=int,
@@ -17,12 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="exemplars to keep in all (default: as before, or 100)",
     )
     add("--val", type=Path, metavar="LABELS", help="labels to score on, so that none are held out")
-    add(
-        "--keypoint-map",
-        type=Path,
-        metavar="FILE",
-        help="the labels' keypoint names to the model's",
-    )
+    add_keypoint_map_option(parser)
     add("--config", type=Path, metavar="F", help="a config to train by")
     add("--seed", type=int, default=0, metavar="N")
 

@@ -1,11 +1,12 @@
 """Take a pose model back to its previous step. Run it again to undo that."""
 
 import argparse
-from pathlib import Path
+
+from mmfauna.options import add_model_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, type=Path, metavar="DIR", help="a model folder")
+    add_model_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:

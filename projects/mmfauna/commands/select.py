@@ -18,12 +18,11 @@ def run(args: argparse.Namespace) -> None:
     from inc_animal_pose.labels.drawing import contact_sheet
     from inc_animal_pose.labels.writing import write_labels
     from mmfauna.selecting import select
-    from mmfauna_runtime.files import refuse_overwrite
     from mmfauna_runtime.images import write_image
+    from mmfauna_runtime.paths import refuse_overwrite
 
     labels = read_labels(args.labels, species=args.species, images=args.images)
-    for output in filter(None, (args.out, args.sheet)):
-        refuse_overwrite(output, labels.files)
+    refuse_overwrite([args.out, args.sheet], labels.files)
     picked = select(labels, args.k)
     if args.out:
         write_labels(picked, args.out)

@@ -63,12 +63,10 @@ def _part_based(path: Path, threshold: float | None, device: str) -> BoxDetector
 
 def _hub(name: str, threshold: float | None, device: str) -> BoxDetector:
     import torch
-    import transformers
 
-    from mmfauna_runtime.hub import downloading
+    from mmfauna_runtime.hub import downloading, quiet_transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers = quiet_transformers()
     with downloading(name):
         model = transformers.AutoModelForObjectDetection.from_pretrained(
             name, use_safetensors=True, trust_remote_code=False

@@ -1,6 +1,5 @@
 """Saving results in the format that a file's name asks for."""
 
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -9,7 +8,8 @@ from mmfauna.results.deeplabcut import write_deeplabcut
 from mmfauna.results.model import Results
 from mmfauna.results.sleap import write_sleap
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import refuse_overwrite, replacing
+from mmfauna_runtime.files import replacing
+from mmfauna_runtime.paths import refuse_overwrite, require_writable
 
 _WRITERS: dict[str, Callable[[Results, Path], None]] = {
     ".json": write_coco,
@@ -25,10 +25,8 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
             f"{path} names no format. Name a file that ends in .json (COCO), "
             ".csv (DeepLabCut) or .slp (SLEAP)."
         )
-    refuse_overwrite(path, inputs)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise UserError(f"{path.parent} can't be written to. Choose another folder.")
+    refuse_overwrite([path], inputs)
+    require_writable(path)
 
 
 def save_results(results: Results, path: Path) -> None:

@@ -10,8 +10,9 @@ from mmfauna.results.deeplabcut import write_deeplabcut
 from mmfauna.results.model import Results
 from mmfauna.results.sleap import write_sleap
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import replacing, safe_name
+from mmfauna_runtime.files import replacing
 from mmfauna_runtime.images import write_image
+from mmfauna_runtime.paths import safe_name
 
 
 def check_target(path: Path) -> None:

@@ -97,7 +97,7 @@ def test_written_coco_reads_back(tmp_path):
     assert back.difficult.tolist() == [False, True]
 
 
-def test_damaged_files_are_read_or_refused_with_a_message(coco):
+def test_damaged_files_are_read_or_refused_with_a_message(coco, capped):
     rng = random.Random(0)
     junk = ["", "null", "[]", "{}", "-1", "1e999", '"', "<", "&a;", "\0", "true"]
     refused = 0

@@ -2,14 +2,9 @@
 
 import errno
 import json
-import os
 import runpy
 import shutil
-import signal
-import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -35,7 +30,6 @@ RECIPE = dict(
     final_rounds=(5, None),
     windows_per_round=60,
 )
-KILLS = int(os.environ.get("MMFAUNA_KILLS", "2"))
 
 
 def make_config(labels, work_dir, classes=("plain", "marked"), **options):
@@ -94,41 +88,24 @@ def test_a_disk_that_fills_loses_nothing(labels, unbroken, tmp_path, monkeypatch
     assert results(tmp_path) == results(unbroken)
 
 
-def test_a_run_killed_at_random_moments_resumes_to_the_same_bytes(
-    labels, unbroken, tmp_path, repo, forked, monkeypatch
+def test_a_killed_run_resumes_to_the_same_bytes(
+    labels, unbroken, tmp_path, repo, forked, killed_at_random, monkeypatch
 ):
-    def run(folder, seconds=None):
+    def start(folder):
         arguments = [tmp_path / "config.py", "--work-dir", folder, "--resume"]
         monkeypatch.setattr(sys, "argv", ["train.py", *map(str, arguments)])
-        process = forked(runpy.run_path, str(repo / "tools/train.py"), run_name="__main__")
-        process.join(seconds)
-        process.kill()
-        process.join()
-        return process.exitcode
+        return forked(runpy.run_path, str(repo / "tools/train.py"), run_name="__main__")
 
     make_config(labels, tmp_path).dump(tmp_path / "config.py")
-    began = time.monotonic()
-    assert run(tmp_path / "whole") == 0
-    whole, random = time.monotonic() - began, np.random.default_rng(0)
-    kills = 0
-    while kills < KILLS:
-        folder = Path(tempfile.mkdtemp(dir=tmp_path))
-        kills += run(folder, random.uniform(0.1, 1) * whole) == -signal.SIGKILL
-        assert run(folder) == 0
+    for folder in killed_at_random(start, tmp_path / "whole"):
+        start(folder).join(300)
         assert results(folder) == results(unbroken)
 
 
-def test_two_ranks_give_the_same_bytes_as_one(labels, unbroken, tmp_path, repo):
+def test_two_ranks_give_the_same_bytes_as_one(labels, unbroken, tmp_path, dist_train):
     make_config(labels, tmp_path).dump(tmp_path / "config.py")
-    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
-    loopback = "--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
-    script = [repo / "tools/train.py", tmp_path / "config.py", "--launcher", "pytorch"]
-    command = [sys.executable, *launch.split(), *loopback.split(), *script]
-    alone = {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
-    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | alone)
-    assert run.returncode == 0, run.stderr
+    assert dist_train(tmp_path / "config.py").count("voc07/AP/plain") == 1
     assert results(tmp_path) == results(unbroken)
-    assert run.stdout.count("voc07/AP/plain") == 1
 
 
 @pytest.mark.parametrize(

@@ -33,14 +33,6 @@ def packed(header, tensors):
     return safetensors.numpy.save(tensors, {"mmfauna_detector": json.dumps(header)})
 
 
-def places(value):
-    """Yield the container and key of everything in JSON data."""
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
-
-
 def test_a_file_of_format_1_still_finds_the_same(stored, shapes):
     disc, square = load_detector(stored).detect(shapes)
     assert (disc.name, square.name) == ("disc", "square")
@@ -112,7 +104,7 @@ def test_a_truncated_file_is_refused(stored):
 
 
 @pytest.mark.parametrize("odd", [None, "x", -1, 0, 1.5, True, 10**30, 1e39, [], [[1]], {}])
-def test_a_damaged_structure_is_refused_or_runs(stored, shapes, odd):
+def test_a_damaged_structure_is_refused_or_runs(stored, shapes, odd, places, capped):
     header, tensors = unpacked(stored)
     spots = list(places(header))
     for index in np.random.default_rng(len(repr(odd))).permutation(len(spots))[:40]:
@@ -122,7 +114,7 @@ def test_a_damaged_structure_is_refused_or_runs(stored, shapes, odd):
         container[key] = sound
 
 
-def test_a_damaged_tensor_is_refused_or_runs(stored, shapes):
+def test_a_damaged_tensor_is_refused_or_runs(stored, shapes, capped):
     header, tensors = unpacked(stored)
     for name, sound in sorted(tensors.items())[::2]:
         for odd in (sound[:0], sound[..., :-1], sound[None], sound * np.nan, sound.astype("i1")):

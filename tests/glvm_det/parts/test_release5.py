@@ -86,7 +86,7 @@ def test_other_matlab_files_are_refused_with_the_reason(content, reason, tmp_pat
         load_detector(tmp_path / "odd.mat")
 
 
-def test_a_damaged_model_is_refused_or_runs(horse_file, tmp_path):
+def test_a_damaged_model_is_refused_or_runs(horse_file, tmp_path, capped):
     content = horse_file.read_bytes()
     words = np.frombuffer(zlib.decompress(content[136:]), np.uint32)
     (structure,) = np.nonzero((words > 0) & (words < 5000))

@@ -4,21 +4,16 @@ import json
 import os
 import runpy
 import shutil
-import socket
 import sys
-import time
 from pathlib import Path
 
 import mmpose
-import numpy as np
 import pytest
 
 import inc_animal_pose.plugin  # noqa: F401
 import mmfauna
 from inc_animal_pose.storage.folder import ModelFolder
 from mmfauna_runtime.running import build_runner
-
-KILLS = int(os.environ.get("MMFAUNA_KILLS", "3"))
 
 
 def finish(*processes):
@@ -51,34 +46,22 @@ def train(forked, repo, tiny_config, quadrupeds):
     return start
 
 
-def killed_at_random(start, reference):
-    """Time `start(reference)`, then yield folders in which it was killed part of the way."""
-    began = time.perf_counter()
-    finish(start(reference))
-    seconds = time.perf_counter() - began
-    for number, share in enumerate(np.random.default_rng(0).uniform(0.3, 1, KILLS)):
-        folder = reference.with_name(f"killed-{number}")
-        process = start(folder)
-        process.join(share * seconds)
-        process.kill()
-        process.join()
-        yield folder
-
-
 def test_mmposes_own_script_gives_the_same_model(train, tmp_path):
     stock = Path(mmpose.__file__).parent / ".mim" / "tools" / "train.py"
     finish(train(tmp_path / "ours"), train(tmp_path / "stock", script=stock))
     assert stored(tmp_path / "ours" / "model") == stored(tmp_path / "stock" / "model")
 
 
-def test_a_killed_run_resumes_to_the_same_end(train, tmp_path):
+def test_a_killed_run_resumes_to_the_same_end(train, tmp_path, killed_at_random):
     for work_dir in killed_at_random(train, tmp_path / "whole"):
         finish(train(work_dir, "--resume"))
         assert stored(work_dir / "model") == stored(tmp_path / "whole" / "model")
         assert len(json.loads((work_dir / "metrics.json").read_text())["steps"]) == 2
 
 
-def test_a_killed_learn_is_all_or_nothing(forked, tiny_model, quadrupeds, tmp_path):
+def test_a_killed_learn_is_all_or_nothing(
+    forked, tiny_model, quadrupeds, tmp_path, killed_at_random
+):
     def learn(model):
         if not model.exists():
             shutil.copytree(tiny_model, model)
@@ -97,12 +80,9 @@ def test_two_learns_at_once_both_count(forked, tiny_model, quadrupeds, tmp_path)
     assert mmfauna.info(model).exemplars == {"fox": 2, "zebra": 2, "giraffe": 2}
 
 
-def test_two_ranks_agree_and_count_each_animal_once(forked, pose_config, quadrupeds, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
+def test_two_ranks_hold_the_same_weights_and_memory(forked, pose_config, free_port, tmp_path):
     def run(rank):
-        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), WORLD_SIZE="2")
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port), WORLD_SIZE="2")
         os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), GLOO_SOCKET_IFNAME="lo")
         steps = {"train_cfg.steps": [["fox"], ["zebra", "giraffe"]]}
         runner = build_runner(pose_config(tmp_path, launcher="pytorch", **steps))
@@ -112,6 +92,12 @@ def test_two_ranks_agree_and_count_each_animal_once(forked, pose_config, quadrup
 
     finish(forked(run, 0), forked(run, 1))
     assert (tmp_path / "0.json").read_text() == (tmp_path / "1.json").read_text()
-    last = json.loads((tmp_path / "metrics.json").read_text())["steps"][-1]
-    alone = mmfauna.evaluate(quadrupeds / "val.json", tmp_path / "model")
+
+
+def test_two_nodes_count_each_animal_once(dist_train, pose_config, quadrupeds, tmp_path):
+    steps = {"train_cfg.steps": [["fox"], ["zebra", "giraffe"]]}
+    pose_config(tmp_path / "work", **steps).dump(tmp_path / "config.py")
+    dist_train(tmp_path / "config.py", nodes=2)
+    last = json.loads((tmp_path / "work/metrics.json").read_text())["steps"][-1]
+    alone = mmfauna.evaluate(quadrupeds / "val.json", tmp_path / "work/model")
     assert last["pck"] == pytest.approx(alone.pck, abs=0.01)

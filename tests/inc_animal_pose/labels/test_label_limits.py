@@ -4,9 +4,6 @@ import json
 import os
 import random
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,10 +38,19 @@ def mutate(content, suffix, rng):
     return "".join(pieces).encode()
 
 
-def fuzz(path, target):
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+@pytest.mark.parametrize(
+    ("form", "target"),
+    [
+        ("coco", "labels.json"),
+        ("deeplabcut", "labeled-data/v1/CollectedData_Ada.csv"),
+        ("deeplabcut", "config.yaml"),
+        ("yolo", "data.yaml"),
+        ("yolo", "labels/train/a.txt"),
+    ],
+)
+def test_fuzzed_files(data, form, target, capped):
+    path, target = getattr(data, form)(), data.root / target
+    path = target if target.name == "config.yaml" else path
     content = target.read_bytes()
     for seed in range(ROUNDS):
         target.write_bytes(mutate(content, target.suffix, random.Random(seed)))
@@ -57,23 +63,6 @@ def fuzz(path, target):
             assert animal.keypoints.shape == (len(labels.skeleton), 2), seed
             assert np.isfinite(animal.keypoints).all(), seed
             assert (animal.box[2:] > animal.box[:2]).all(), seed
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="caps memory with setrlimit")
-@pytest.mark.parametrize(
-    ("form", "target"),
-    [
-        ("coco", "labels.json"),
-        ("deeplabcut", "labeled-data/v1/CollectedData_Ada.csv"),
-        ("deeplabcut", "config.yaml"),
-        ("yolo", "data.yaml"),
-        ("yolo", "labels/train/a.txt"),
-    ],
-)
-def test_fuzzed_files(data, form, target):
-    path = getattr(data, form)()
-    path = data.root / target if target == "config.yaml" else path
-    subprocess.run([sys.executable, __file__, path, data.root / target], check=True, timeout=120)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +99,3 @@ def test_yaml_runs_no_code(data):
     path.write_text(f"{path.read_text()}x: !!python/object/apply:os.mkdir ['{witness}']\n")
     data.assert_read(read_labels(path))
     assert not witness.exists()
-
-
-if __name__ == "__main__":
-    fuzz(*map(Path, sys.argv[1:]))

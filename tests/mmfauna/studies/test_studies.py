@@ -1,12 +1,10 @@
 import csv
 import json
-import os
 import re
 import runpy
 import shlex
 import shutil
 import sys
-import time
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -22,7 +20,6 @@ from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.running import build_runner
 
 REPO = Path(__file__).parents[3]
-KILLS = int(os.environ.get("MMFAUNA_KILLS", "2"))
 ODD_NAME = "=<b>1|2</b> & $5_% γ"
 VARIANTS = {
     "Replay": {"train_cfg.method": dict(type="Replay")},
@@ -119,15 +116,11 @@ def test_changed_settings_or_data_make_another_run(finished, write_study, quadru
     assert folder(copy) != before
 
 
-def test_a_killed_study_ends_with_the_same_results(forked, write_study, tmp_path):
+def test_a_killed_study_ends_with_the_same_results(forked, killed_at_random, write_study, tmp_path):
     study = write_study(seeds=[0])
 
-    def run(work_dir, seconds=300):
-        process = forked(ablate, study, "--work-dir", work_dir)
-        process.join(seconds)
-        process.kill()
-        process.join()
-        return process.exitcode
+    def start(work_dir):
+        return forked(ablate, study, "--work-dir", work_dir)
 
     def outcome(work_dir):
         tensors = {}
@@ -138,13 +131,9 @@ def test_a_killed_study_ends_with_the_same_results(forked, write_study, tmp_path
             }
         return lines_of(work_dir, "runs.csv"), tensors
 
-    began = time.perf_counter()
-    assert run(tmp_path / "whole") == 0
-    seconds = time.perf_counter() - began
-    for number, share in enumerate(np.random.default_rng(0).uniform(0.1, 1, KILLS)):
-        run(tmp_path / str(number), share * seconds)
-        assert run(tmp_path / str(number)) == 0
-        assert outcome(tmp_path / str(number)) == outcome(tmp_path / "whole")
+    for work_dir in killed_at_random(start, tmp_path / "whole"):
+        start(work_dir).join(300)
+        assert outcome(work_dir) == outcome(tmp_path / "whole")
 
 
 @pytest.mark.parametrize(
