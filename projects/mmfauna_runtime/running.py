@@ -17,6 +17,7 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 
 import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel
 from mmengine.runner import BaseLoop, Runner
@@ -61,9 +62,9 @@ class QuietRunner(Runner):
         super().setup_env(env_cfg)
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> Any:
+        if self.distributed and not any(weight.requires_grad for weight in model.parameters()):
+            return model.to(get_device())  # As a part detector, which torch refuses to wrap.
         if self.distributed and not torch.cuda.is_available():
-            if not any(parameter.requires_grad for parameter in model.parameters()):
-                return model
             return MMDistributedDataParallel(
                 module=model,
                 broadcast_buffers=False,

@@ -155,10 +155,12 @@ class DetectorTrainLoop(BaseLoop):
             known.append(name)
 
     def _inputs(self, pyramids: Pyramids) -> dict[str, Any]:
+        # transformers gives out a network's weights on the first rank only.
+        features, *_ = self._ranks.all_gather(dist.master_only(features_digest)(pyramids.features))
         return {
             "its classes": self._classes,
             "its images or labels": images_digest(self._images),
-            "its backbone": [self.runner.cfg.model.backbone, features_digest(pyramids.features)],
+            "its backbone": [self.runner.cfg.model.backbone, features],
             "load_from": models_digest(self._earlier),
             **{f"recipe.{key}": value for key, value in asdict(self._recipe).items()},
         }
