@@ -8,7 +8,6 @@ import argparse
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
 import tracemalloc
@@ -130,28 +129,9 @@ def size_rows(
     return rows
 
 
-def command_rows(model: Path, images: list[Path], repeats: int) -> list[list[str]]:
-    """Time whole runs of ``mmfauna detect``, the first with no compiled kernels on disk."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "mmfauna.cli", "detect", f"--model={model}"]
-        command.append(f"--out={folder}/found.json")
-
-        def seconds(inputs: list[Path]) -> float:
-            start = time.perf_counter()
-            environment = {**os.environ, "NUMBA_CACHE_DIR": folder}
-            subprocess.run([*command, *inputs], env=environment, capture_output=True, check=True)
-            return time.perf_counter() - start
-
-        rows = [["First ever", "1", f"{seconds(images[:1]):.1f}"]]
-        for inputs in (images[:1], images):
-            times = [seconds(inputs) for _ in range(repeats)]
-            rows.append(["Later", str(len(inputs)), spread(times)])
-    return rows
-
-
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["threads", "classes", "sizes", "command"])
+    parser.add_argument("study", choices=["threads", "classes", "sizes"])
     parser.add_argument("--ffld2", type=lambda path: Path(path).resolve(), help="its test program")
     parser.add_argument("--images", type=int, default=20, help="how many to draw from VOC val")
     parser.add_argument("--repeats", type=int, default=3)
@@ -164,9 +144,7 @@ def main(argv: list[str] | None = None) -> None:
     time_ours(detector, images[:1], 1)
     peer = args.ffld2, args.repeats
     speeds = ["Images/s", "FFLD2", "Ratio"] if args.ffld2 else ["Images/s"]
-    if args.study == "command":
-        headers, rows = ["Run", "Images", "Seconds"], command_rows(models[0], images, args.repeats)
-    elif args.study == "sizes":
+    if args.study == "sizes":
         headers, rows = ["Size", "Peak MB", *speeds], size_rows(detector, images, *peer)
     else:
         counts = (1, 2) if args.study == "threads" else (1,)

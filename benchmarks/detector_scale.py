@@ -5,18 +5,17 @@ The schedule is cut to one round of each stage, which is enough to fill both cac
 
 import argparse
 import os
-import resource
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from timing import python
 
 REPO = Path(__file__).parents[1]
 VOC = Path(os.environ.get("MMFAUNA_DATA", "data")).resolve() / "VOCdevkit/VOC2007"
 
 
 def repeat_voc(folder: Path, copies: int) -> int:
-    """Lay out links to VOC train under new names, so that no copy is served from a cache."""
+    """Lay out links to VOC train under new names, so that no two copies share a pyramid."""
     originals = (VOC / "ImageSets/Main/train.txt").read_text().split()
     names = {f"{name}_{copy}": name for copy in range(copies) for name in originals}
     for part, suffix in (("JPEGImages", "jpg"), ("Annotations", "xml")):
@@ -30,22 +29,20 @@ def repeat_voc(folder: Path, copies: int) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--copies", type=int, default=10)
-    copies = parser.parse_args().copies
-    with tempfile.TemporaryDirectory() as folder:
-        count = repeat_voc(Path(folder), copies)
-        options = [
-            f"train_dataloader.dataset.data_root={folder}",
-            "train_dataloader.dataset.metainfo.classes=[horse]",
-            *(f"train_cfg.recipe.{s}_rounds=[{10 * copies}]" for s in ("root", "part", "final")),
-            *(f"val_{key}=None" for key in ("cfg", "dataloader", "evaluator")),
-        ]
-        script = [REPO / "tools/train.py", REPO / "configs/detection/gdpm_hog.py"]
-        command = [sys.executable, *script, "--work-dir", folder, "--cfg-options", *options]
-        subprocess.run(list(map(str, command)), check=True)
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds, gigabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
-    print(f"{count} images: {seconds:.0f} CPU s, peak {gigabytes:.2f} GB")
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--copies", type=int, nargs="+", default=[1, 10])
+    args = parser.parse_args()
+    for copies in args.copies:
+        with tempfile.TemporaryDirectory() as folder:
+            count, stages = repeat_voc(Path(folder), copies), ("root", "part", "final")
+            options = [
+                f"train_dataloader.dataset.data_root={folder}",
+                "train_dataloader.dataset.metainfo.classes=[horse]",
+                *(f"train_cfg.recipe.{stage}_rounds=[{10 * copies}]" for stage in stages),
+                *(f"val_{key}=None" for key in ("cfg", "dataloader", "evaluator")),
+            ]
+            script = [REPO / "tools/train.py", args.config, "--work-dir", folder]
+            print(f"{count} images: {python(*script, '--cfg-options', *options)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ MODEL is a model folder, and is not changed. Both sides use the same threads.
 import argparse
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -27,6 +25,7 @@ from mmpose.apis import inference_topdown, init_model
 
 import mmfauna
 from inc_animal_pose.labels import read_labels
+from timing import command
 
 ZOO = "mmpose::animal_2d_keypoint/topdown_heatmap/animalpose"
 PAPER_EPOCHS, PAPER_BATCH = 20, 5
@@ -36,12 +35,6 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
-
-
-def command(*arguments: object) -> float:
-    """The time of a whole `mmfauna` command, from the start of Python."""
-    line = [sys.executable, "-m", "mmfauna.cli", *map(str, arguments)]
-    return seconds(partial(subprocess.run, line, check=True, stdout=subprocess.DEVNULL))
 
 
 def peer(name: str) -> Any:
@@ -69,7 +62,7 @@ def time_learn(args: argparse.Namespace, scratch: Path) -> None:
     model = shutil.copytree(args.model, scratch / "model")
     animals = len(read_labels(args.labels, species=[args.species]).animals)
     exemplars = sum(mmfauna.info(model).exemplars.values())
-    ours = command("learn", args.labels, "--species", args.species, "--model", model)
+    ours = command("learn", args.labels, "--species", args.species, "--model", model).seconds
     times = paper_iterations(10)
     each = statistics.median(times)
     # An epoch holds the new animals, the exemplars and their warped copies.
@@ -96,7 +89,7 @@ def time_predict(args: argparse.Namespace, scratch: Path) -> None:
         "mmfauna.predict, with loading": count
         / seconds(partial(mmfauna.predict, [], args.model, boxes=args.labels, out=out)),
         "mmfauna predict, with start-up": count
-        / command("predict", "--boxes", args.labels, "--model", args.model, "--out", out),
+        / command("predict", "--boxes", args.labels, "--model", args.model, "--out", out).seconds,
     }
     slowest = next(iter(rates.values()))
     for name, rate in rates.items():

@@ -8,16 +8,14 @@ shows, which `suggest` ought to notice. Each command runs in a process of its ow
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
+
+from timing import command
 
 WIDTH, HEIGHT = 640, 480
 PERIOD, VISIT = 10_000, range(4321, 4326)
@@ -45,19 +43,6 @@ def write_video(path: Path, frames: int) -> None:
         container.mux(stream.encode(None))
 
 
-def measure(arguments: list[str]) -> tuple[str, str]:
-    """Run `mmfauna`, and return what it cost and what it printed."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "mmfauna.cli", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("mmfauna failed")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return f"{usage.ru_maxrss / 1024:.0f} MiB at peak, {wall:.0f} s, {cpu:.0f} s of CPU", printed
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -71,10 +56,10 @@ def main() -> None:
             write_video(video := Path(folder, "video.mp4"), frames)
             options = ["--out", f"{folder}/out{args.suffix}", *passed_on]
             options += ["-k", "20"] if args.command == "suggest" else []
-            cost, printed = measure([args.command, str(video), *options])
+            cost = command(args.command, video, *options)
         print(f"{args.command}, {frames:,} frames: {cost}")
         if args.command == "suggest":
-            picks = [int(Path(line).name) for line in printed.splitlines()]
+            picks = [int(Path(line).name) for line in cost.printed.splitlines()]
             visits = sum(pick % PERIOD in VISIT for pick in picks)
             print(f"{visits} of {len(picks)} picks show the second oval")
 
