@@ -1,5 +1,6 @@
 """Reading and writing files without losing any."""
 
+import io
 import json
 import os
 import secrets
@@ -10,7 +11,7 @@ from typing import Any
 
 from mmfauna_runtime.errors import UserError
 
-MAX_JSON_BYTES = 1 << 30
+MAX_FILE_BYTES = 1 << 30
 
 
 @contextmanager
@@ -34,15 +35,32 @@ def replacing(path: str | Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A file's content. One of over `limit` bytes is refused unread."""
+    path = Path(path)
+    try:
+        if not path.is_file():
+            raise UserError(f"{path} does not exist, or is not a file. Check the path.")
+        if path.stat().st_size > limit:
+            raise UserError(f"{path} is over {limit >> 20} MiB. Split it, or check the path.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path} can't be read: {error.strerror}.") from None
+
+
+def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
+    """UTF-8 text, with or without a byte-order mark, and with any system's line ends."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
 def read_json(path: str | Path) -> Any:
     """Parse a JSON file in any Unicode encoding, with or without a byte-order mark."""
-    path = Path(path)
-    if not path.is_file():
-        raise UserError(f"{path} does not exist, or is not a file. Check the path.")
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise UserError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MiB. Split it.")
+    content = read_bytes(path)
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(content)
     except RecursionError:
         raise UserError(f"{path} is nested too deeply. Export it again.") from None
     except ValueError as error:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage, checked_edges
 from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.files import read_bytes, read_text
 
 MAX_XML_BYTES = 16 * 2**20
 MAX_SPLIT_BYTES = 64 * 2**20
@@ -39,10 +40,7 @@ def read_voc_split(path: str | Path) -> list[LabelledImage]:
 
 def _read_names(path: Path) -> list[str]:
     """The image names of a split file, once each and without the flag that a class's split adds."""
-    try:
-        lines = _read_bytes(path, MAX_SPLIT_BYTES).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    lines = read_text(path, MAX_SPLIT_BYTES).splitlines()
     names = [_CLASS_FLAG.sub("", line.strip()) for line in lines if line.strip()]
     if not names:
         raise UserError(f"{path}: it lists no images. Put one image name on each line.")
@@ -52,7 +50,7 @@ def _read_names(path: Path) -> list[str]:
 def read_voc_xml(path: Path) -> list[LabelledBox]:
     """The objects of one annotation file. The `part` boxes nested in an object are not objects."""
     try:
-        root = ElementTree.fromstring(_read_bytes(path, MAX_XML_BYTES))
+        root = ElementTree.fromstring(read_bytes(path, MAX_XML_BYTES))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise UserError(f"{path}: not valid XML ({error}). Repair or export it again.") from None
     if root.tag.rpartition("}")[2] != "annotation":
@@ -96,14 +94,3 @@ def _find_image(folder: Path, name: str, split: Path) -> Path:
         f"{split}: it lists {name!r}, but {folder} has no JPEG or PNG of that name. "
         "Add the image or remove the line. Names go without their extension."
     )
-
-
-def _read_bytes(path: Path, limit: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
-    if len(data) > limit:
-        raise UserError(f"{path}: it is over the limit of {limit >> 20} MiB. Check the path.")
-    return data

@@ -22,10 +22,9 @@ from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import Component, Part, PartModel
 from glvm_det.parts.release5 import read_release5
 from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import replacing
+from mmfauna_runtime.files import read_bytes, replacing
 
 VERSION = 1
-MAX_BYTES = 1 << 30
 _KEY = "mmfauna_detector"
 _FEATURES = "features."
 
@@ -42,14 +41,7 @@ def save_detector(detector: Detector, path: str | Path) -> None:
 
 def load_detector(path: str | Path, device: str = "cpu") -> Detector:
     """Open a detector file or a voc-release5 model, whatever its name ends in."""
-    path = Path(path)
-    if not path.is_file():
-        raise UserError(f"The detector {path} does not exist, or is not a file. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_BYTES >> 20} MiB, and so no detector. Check the path."
-        )
-    content = path.read_bytes()
+    content = read_bytes(path)
     if not content.startswith(b"MATLAB"):
         return detector_from_bytes(content, path, device)
     with _blaming(path, "voc-release5 model"):

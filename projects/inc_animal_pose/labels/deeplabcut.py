@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from inc_animal_pose.labels.model import UNNAMED, Animal, Labels
-from inc_animal_pose.labels.parsing import coordinates, located, read_text, read_yaml
+from inc_animal_pose.labels.parsing import coordinates, located, read_yaml
 from inc_animal_pose.labels.pictures import Picture, locate_files
 from inc_animal_pose.labels.skeleton import Skeleton
 from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.files import read_text
 
 _HEADER_START = re.compile(r'^"?scorer *"?([,;\t])', re.IGNORECASE | re.MULTILINE)
 _EMPTY = {"", "nan", "na", "n/a", "#n/a", "null"}

@@ -1,6 +1,5 @@
 """Limits on label files, far above what users bring. Past them a file is refused at once."""
 
-MAX_FILE_BYTES = 1 << 30
 MAX_YAML_BYTES = 16 << 20
 MAX_KEYPOINTS = 1000
 MAX_NAME_LENGTH = 200

@@ -1,4 +1,4 @@
-"""What the readers share: size limits, YAML, numbers, and errors that name their place."""
+"""What the readers share: YAML, numbers, and errors that name their place."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +9,9 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from inc_animal_pose.labels.limits import MAX_COORDINATE, MAX_FILE_BYTES, MAX_YAML_BYTES
+from inc_animal_pose.labels.limits import MAX_COORDINATE, MAX_YAML_BYTES
 from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.files import read_text
 
 
 @contextmanager
@@ -20,18 +21,6 @@ def located(place: object) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{place}: {error}") from None
-
-
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """Read UTF-8 text of at most `limit` bytes, with or without a byte-order mark."""
-    try:
-        if path.stat().st_size > limit:
-            raise UserError(f"{path} is over the limit of {limit >> 20} MB. Split it.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise UserError(f"{path} can't be read: {error.strerror}.") from None
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:

@@ -10,10 +10,11 @@ import numpy as np
 
 from inc_animal_pose.labels.limits import MAX_KEYPOINTS
 from inc_animal_pose.labels.model import Animal, Labels, category_species
-from inc_animal_pose.labels.parsing import coordinates, located, read_text, read_yaml
+from inc_animal_pose.labels.parsing import coordinates, located, read_yaml
 from inc_animal_pose.labels.pictures import Picture
 from inc_animal_pose.labels.skeleton import Skeleton
 from mmfauna_runtime.errors import UserError
+from mmfauna_runtime.files import read_text
 from mmfauna_runtime.images import find_images
 
 
@@ -41,9 +42,8 @@ def read_yolo(config_path: Path, images: Path | None) -> Labels:
             name = image.relative_to(root if image.is_relative_to(root) else folder).as_posix()
             pictures.append(Picture(image, name))
             text = label_folder / relative
-            for number, line in enumerate(
-                read_text(text).splitlines() if text.is_file() else (), 1
-            ):
+            lines = read_text(text).splitlines() if text.is_file() else []
+            for number, line in enumerate(lines, 1):
                 if line.strip():
                     with located(f"{text}: line {number}"):
                         animals.append(_animal(line, pictures[-1], classes, count, columns))
