@@ -10,6 +10,7 @@ from inc_animal_pose.datasets.pipeline import dataset_meta
 from inc_animal_pose.datasets.source import LabelSource
 from inc_animal_pose.evaluation.scores import Answer, score
 from inc_animal_pose.predictor import PosePredictor
+from mmfauna.footage import Frame, in_batches
 from mmfauna.scores import Scores
 from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.progress import notice, progress
@@ -40,12 +41,16 @@ def evaluate(
     if unknown := [name for name in present if name not in predictor.species]:
         notice(f"The model has not learned {', '.join(unknown)}. It is scored all the same.")
 
-    answers = []
-    for picture, animals in progress(truth.by_picture().items(), "Scoring"):
-        (poses,) = predictor.predict([picture.read()], [np.array([a.box for a in animals])])
+    answers, animals = [], truth.by_picture()
+    frames = (Frame.of(picture, picture.read()) for picture in progress(animals, "Scoring"))
+    for batch in in_batches(frames):
+        groups = [animals[frame.picture] for frame in batch]
+        boxes = [np.array([animal.box for animal in group]) for group in groups]
+        poses = predictor.predict([frame.pixels for frame in batch], boxes)
         answers += [
-            Answer(picture.name, a.species, points, scores, a.keypoints, a.labelled, a.box)
-            for a, points, scores in zip(animals, poses.keypoints, poses.scores, strict=True)
+            Answer(a.picture.name, a.species, points, scores, a.keypoints, a.labelled, a.box)
+            for group, own in zip(groups, poses, strict=True)
+            for a, points, scores in zip(group, own.keypoints, own.scores, strict=True)
         ]
     scored = dict(Counter(answer.species for answer in answers))
     return Scores(**score(answers, dataset_meta(predictor.skeleton)), scored=scored)
