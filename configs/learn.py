@@ -3,7 +3,7 @@ _base_ = ["_base_/dinov2_small.py"]
 
 train_cfg = dict(
     steps=[["cat"], ["horse"], ["cow"], ["dog"], ["sheep"]],
-    method=dict(type="KroneckerLaplace", strength=3.0),
+    method=dict(type="KroneckerLaplace", strength=9.0),  # 3 for each head
 )
 train_dataloader = dict(dataset=dict(replay_share=0.25))
 default_hooks = dict(

@@ -1,7 +1,7 @@
 # The default recipe with 336-pixel crops, twice the views and training, and flip testing.
 _base_ = ["learn.py"]
 
-codec = dict(_base_.codec, input_size=(336, 336), heatmap_size=(72, 72), sigma=6.7, bandwidth=8.7)
+codec = dict(_base_.codec, input_size=(336, 336), heatmap_size=(72, 72), sigma=7.5, bandwidth=12.8)
 model = dict(head=dict(decoder=codec), test_cfg=dict(flip_test=True))
 
 warp = dict(_base_.warp, input_size=codec["input_size"])
@@ -16,4 +16,4 @@ train_pipeline = [
 test_pipeline = [*_base_.crop, warp, dict(type="PackPoseInputs")]
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=4))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
-train_cfg = dict(base=dict(epochs=32), incremental=dict(epochs=32))
+train_cfg = dict(base=dict(epochs=42), incremental=dict(epochs=42))

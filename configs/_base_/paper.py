@@ -1,15 +1,8 @@
 # The pose paper's data, schedule (supplement, Table 1) and method, for any heatmap network.
-_base_ = ["pose_runtime.py"]
+_base_ = ["topdown.py"]
 
 codec = dict(type="MSRAHeatmap", input_size=(512, 512), heatmap_size=(128, 128), sigma=2)
 model = dict(
-    type="TopdownPoseEstimator",
-    data_preprocessor=dict(
-        type="PoseDataPreprocessor",
-        mean=[123.7, 116.3, 103.5],
-        std=[58.4, 57.1, 57.4],
-        bgr_to_rgb=True,
-    ),
     backbone=dict(
         depth=50, init_cfg=dict(type="Pretrained", checkpoint="hf://timm/resnet50.a1_in1k")
     ),

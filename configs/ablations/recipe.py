@@ -10,33 +10,33 @@ method, selector = "train_cfg.method", "default_hooks.memory.selector"
 options = {
     "train_dataloader.dataset.labels": labels,
     "val_dataloader.dataset.labels": labels,
-    "train_dataloader.dataset.replay_share": 0.0,
     "default_hooks.memory.size": 68,
-    "optim_wrapper.optimizer.lr": 6e-3,
-    "train_cfg.base": dict(epochs=12),
-    "train_cfg.incremental": dict(epochs=14, lr=9e-3),
 }
 
-plain = {selector: dict(type="RBFKDPP")}
-brief = {**plain, "train_cfg.incremental": dict(epochs=7, lr=3e-3)}
-joint = {
-    "train_cfg.steps": [["cat", "horse", "cow", "dog", "sheep"]],
-    "train_cfg.base": dict(epochs=9),
+# The parts are taken from a single head, which trains in a third of the time.
+one = {
+    "model.head.members": 1,
+    "train_dataloader.batch_size": 8,
+    "train_cfg.base.epochs": 7,
+    "train_cfg.incremental.epochs": 7,
+    f"{method}.strength": 3.0,
 }
+distance = dict(type="SoftmaxDistillationLoss", loss_weight=0.5)
 variants = {
     "Default": {},
-    "No weighting by completeness": plain,
-    "No Laplace penalty": {method: dict(type="Replay")},
-    "Distillation in its place": {
-        method: dict(
-            type="Distillation", distance=dict(type="SoftmaxDistillationLoss", loss_weight=0.5)
-        )
+    "One head": one,
+    "No Laplace penalty": {**one, method: dict(type="Replay")},
+    "Distillation in its place": {**one, method: dict(type="Distillation", distance=distance)},
+    "No exemplars": {**one, "default_hooks.memory.size": 0},
+    "Fine-tuning": {**one, "default_hooks.memory.size": 0, method: dict(type="Replay")},
+    "Random exemplars": {**one, selector: dict(type="Random")},
+    "No weighting by completeness": {**one, selector: dict(type="RBFKDPP")},
+    "No attention": {**one, "model.head.blocks": ["local"] * 4},
+    "AdamW": {**one, "optim_wrapper.optimizer.type": "AdamW", "optim_wrapper.optimizer.lr": 3e-3},
+    "One view": {
+        **one,
+        "train_dataloader.dataset.views": 1,
+        "train_dataloader.dataset.min_views": 0,
     },
-    "Brief, slow steps": {**brief, method: dict(type="KroneckerLaplace", strength=1.0)},
-    "Brief, slow steps, no penalty": {**brief, method: dict(type="Replay")},
-    "Joint": joint,
-    "Joint, AdamW": {**joint, "optim_wrapper.optimizer.type": "AdamW"},
-    "Joint, no attention": {**joint, "model.head.blocks": ["local"] * 4},
-    "Joint, one view": {**joint, "train_dataloader.dataset.views": 1},
-    "Joint, flip testing": {**joint, "model.test_cfg": dict(flip_test=True)},
+    "Flip testing": {**one, "model.test_cfg": dict(flip_test=True)},
 }

@@ -45,6 +45,7 @@ class PosePredictor:
         keypoints_of: The keypoints that each species had labels for.
         estimator: MMPose's estimator.
         config: Its `model`, and its pipeline in `test_dataloader.dataset.pipeline`.
+        transforms: That pipeline, built.
     """
 
     def __init__(self, folder: str | Path, device: str | None = None) -> None:
@@ -61,6 +62,7 @@ class PosePredictor:
             read_weights(self.estimator, stored)
             self._pipeline = Compose(loader["dataset"]["pipeline"])
             self.resolution = resolution(loader["dataset"]["pipeline"])
+        self.transforms = self._pipeline.transforms
         self.estimator.to(self.device)
         self.estimator.eval()
         self.skeleton = description.skeleton

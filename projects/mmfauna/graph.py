@@ -7,13 +7,11 @@ from mmpose.codecs import MSRAHeatmap
 from mmpose.models.utils.tta import flip_heatmaps
 from torch import Tensor, nn
 
-from inc_animal_pose.datasets.pipeline import position
+from inc_animal_pose.datasets.pipeline import WARPS, position
 from inc_animal_pose.memory.crop import CONTEXT
 from inc_animal_pose.models.codec import SoftmaxHeatmap
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna_runtime.errors import UserError
-
-_DEFAULT_PADDING = 1.25
 
 
 class PoseGraph(nn.Module):
@@ -28,13 +26,13 @@ class PoseGraph(nn.Module):
         self.estimator = predictor.estimator
         self.codec = getattr(self.estimator.head, "decoder", None)
         pipeline = predictor.config.test_dataloader.dataset.pipeline
-        warp = pipeline[position(pipeline, "TopdownAffine")]
+        warp = predictor.transforms[position(pipeline, *WARPS)]
         plain = isinstance(self.codec, MSRAHeatmap) and not self.codec.unbiased
-        if not (plain or isinstance(self.codec, SoftmaxHeatmap)) or warp.get("use_udp"):
+        if not (plain or isinstance(self.codec, SoftmaxHeatmap)) or getattr(warp, "use_udp", False):
             raise UserError("Only SoftmaxHeatmap and MSRAHeatmap models can be written as ONNX.")
-        self.width, self.height = warp["input_size"]
-        framing = pipeline[position(pipeline, "GetBBoxCenterScale")]
-        self.padding = framing.get("padding", _DEFAULT_PADDING)
+        self.width, self.height = warp.input_size
+        self.max_stretch = getattr(warp, "max_stretch", 1)
+        self.padding = predictor.transforms[position(pipeline, "GetBBoxCenterScale")].padding
         self.window = round(CONTEXT * predictor.resolution)
         self.flip_indices = predictor.skeleton.flip_indices()
 
@@ -45,12 +43,13 @@ class PoseGraph(nn.Module):
         origin = ((low + high - side + 1) / 2).round()
         shrink = side / side.clamp(max=self.window)
         planes = image.permute(2, 0, 1).float()[None]
-        windows = _resample(planes, origin, shrink, (self.window, self.window), shrink)
+        windows = _resample(planes, origin, shrink.expand(-1, 2), (self.window,) * 2, shrink)
 
         size = boxes.new_tensor([self.width, self.height])
-        step = (self.padding * (high - low) / size).amax(1, keepdim=True) / shrink
+        step = self.padding * (high - low) / size / shrink
+        step = step.maximum(step.amax(1, keepdim=True) / self.max_stretch)
         corner = ((low + high) / 2 - origin + 0.5) / shrink - 0.5 - step * size / 2
-        crops = _resample(windows, corner, step, (self.width, self.height), torch.ones_like(step))
+        crops = _resample(windows, corner, step, (self.width, self.height), torch.ones_like(side))
 
         points, scores = self._decode(self._heatmaps(crops))
         in_window = corner[:, None] + step[:, None] * points
@@ -85,7 +84,7 @@ def _resample(
     """
 
     def weights(axis: int) -> Tensor:
-        begin = (start[:, axis, None] + torch.arange(size[axis]) * step)[..., None]
+        begin = (start[:, axis, None] + torch.arange(size[axis]) * step[:, axis, None])[..., None]
         pixels = torch.arange(planes.shape[3 - axis], dtype=torch.float32)
         shared = torch.minimum(begin + span[..., None], pixels + 1) - torch.maximum(begin, pixels)
         return (shared.clamp(min=0) / span[..., None])[:, None]

@@ -1,6 +1,7 @@
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import numpy as np
+import pytest
 import torch
 
 from inc_animal_pose.labels import read_labels
@@ -17,15 +18,17 @@ model = dict(
     ),
     test_cfg=dict(flip_test=True, shift_heatmap=True),
 )
-crop = [dict(type="GetBBoxCenterScale"), dict(type="TopdownAffine", input_size=(48, 64))]
+crop = [dict(type="GetBBoxCenterScale"), dict(type="WARP", input_size=(48, 64))]
 target, pack = dict(type="GenerateTarget", encoder=codec), dict(type="PackPoseInputs")
 train_dataloader = dict(dataset=dict(pipeline=[*crop, target, pack]))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[*crop, pack]))
 """
 
 
-def test_the_graph_follows_mmposes_own_head_and_flip_test(quadrupeds, tiny_config, tmp_path):
-    (config := tmp_path / "msra.py").write_text(f"_base_ = [{str(tiny_config)!r}]{MSRA_WITH_FLIPS}")
+@pytest.mark.parametrize("warp", ["TopdownAffine", "StretchAffine"])
+def test_the_graph_follows_mmposes_own_head_and_flip_test(quadrupeds, tiny_config, tmp_path, warp):
+    settings = MSRA_WITH_FLIPS.replace("WARP", warp)
+    (config := tmp_path / "msra.py").write_text(f"_base_ = [{str(tiny_config)!r}]{settings}")
     learn(quadrupeds / "train.json", tmp_path / "model", species=["fox"], config=config)
     predictor = PosePredictor(tmp_path / "model", "cpu")
     animal = read_labels(quadrupeds / "val.json").animals[0]

@@ -13,6 +13,7 @@ from mmpose.registry import DATASETS
 from torch.utils.data import Dataset
 
 from inc_animal_pose.datasets.pipeline import (
+    WARPS,
     Pipeline,
     dataset_meta,
     pipeline_input,
@@ -63,7 +64,7 @@ class CropDataset(Dataset):
             return [step for step in steps if can_flip or "RandomFlip" not in str(step["type"])]
 
         pipeline = allowed(pipeline)
-        affine, end = position(pipeline, "TopdownAffine"), position(pipeline, *_AFTER_IMAGE)
+        affine, end = position(pipeline, *WARPS), position(pipeline, *_AFTER_IMAGE)
         self._before, self._warp = Compose(pipeline[:affine]), Compose(pipeline[affine:end])
         self._after = Compose(pipeline[end:])
         self._augmentations = [Compose(allowed([step])) for step in augmentations]
@@ -108,8 +109,8 @@ class AnimalCrops(Dataset):
 
     Args:
         pipeline: MMPose's top-down transforms. `RandomFlip` is skipped if flip pairs are unknown.
-        exemplar_augmentations: Transforms that go before `TopdownAffine`. Each adds one more copy
-            of every exemplar to an epoch.
+        exemplar_augmentations: Transforms that go before the warp to the input. Each adds one more
+            copy of every exemplar to an epoch.
         replay_share: Exemplars are repeated until they are about this share of an epoch.
         views: How many random views of a crop a frozen backbone sees.
         min_views: A step with fewer views than this in all gets more of each crop, up to 12.

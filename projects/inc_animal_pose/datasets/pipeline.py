@@ -13,6 +13,8 @@ from inc_animal_pose.labels import Skeleton
 from mmfauna_runtime.errors import UserError
 
 Pipeline = Sequence[Mapping[str, Any]]
+#: The transforms that make the network's input from a box.
+WARPS = ("TopdownAffine", "StretchAffine")
 
 
 def position(pipeline: Pipeline, *types: str) -> int:
@@ -25,7 +27,7 @@ def position(pipeline: Pipeline, *types: str) -> int:
 
 def resolution(pipeline: Pipeline) -> int:
     """The longer side of the network's input."""
-    return max(pipeline[position(pipeline, "TopdownAffine")]["input_size"])
+    return max(pipeline[position(pipeline, *WARPS)]["input_size"])
 
 
 def dataset_meta(skeleton: Skeleton) -> dict[str, Any]:

@@ -51,8 +51,10 @@ def test_losses_equal_those_of_torch():
     )
 
 
-def test_new_keypoints_leave_the_old_heatmaps_alone(tiny_config):
-    config, images = load_config(tiny_config).model, torch.randn(2, 3, 64, 64)
+@pytest.mark.parametrize("head", ["PixelShuffleHead", "PixelShuffleEnsemble"])
+def test_new_keypoints_leave_the_old_heatmaps_alone(tiny_config, head):
+    config = load_config(tiny_config, {"model.head.type": head}).model
+    images = torch.randn(2, 3, 64, 64)
     with DefaultScope.overwrite_default_scope("mmpose"):
         estimator = MODELS.build(config).eval()
         before = estimator(images, None)
@@ -60,6 +62,23 @@ def test_new_keypoints_leave_the_old_heatmaps_alone(tiny_config):
     after = estimator.eval()(images, None)
     assert after.shape[1] == 21
     torch.testing.assert_close(after[:, :17], before)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7])
+def test_an_ensemble_trains_each_sample_on_one_member_and_predicts_with_all(tiny_config, size):
+    options = {"model.head.type": "PixelShuffleEnsemble", "model.head.dropout": 0}
+    with DefaultScope.overwrite_default_scope("mmpose"):
+        head = MODELS.build(load_config(tiny_config, options).model.head)
+    maps = (torch.randn(size, 16, 8, 8),)
+    each = torch.stack([member(maps) for member in head.members])
+    torch.testing.assert_close(head.eval()(maps), each.mean(0))
+
+    logits = head.train()(maps)
+    answered = (each - logits).flatten(2).abs().amax(2) < 1e-4
+    assert answered.sum(0).tolist() == [1] * size
+    assert answered.sum(1).max() - answered.sum(1).min() <= 1
+    logits.sum().backward()  # Distributed training needs a gradient for every weight.
+    assert all(w.grad is not None and w.grad.isfinite().all() for w in head.parameters())
 
 
 class Counting(torch.nn.Conv2d):

@@ -1,0 +1,55 @@
+"""Several small heads on one backbone, whose mistakes partly cancel."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import torch
+from mmpose.models.heads import HeatmapHead
+from mmpose.registry import MODELS
+from torch import nn
+
+from inc_animal_pose.models.head import PixelShuffleHead
+
+
+@MODELS.register_module()
+class PixelShuffleEnsemble(HeatmapHead):
+    """The mean logits of several `PixelShuffleHead`s.
+
+    In training each member answers for its own part of the batch, so the members learn apart under
+    any loss. Multiply the batch size and the epochs of a single head by their number.
+
+    Args:
+        members: How many heads.
+        member: The other arguments of each.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        loss: Mapping[str, Any],
+        decoder: Mapping[str, Any],
+        members: int = 3,
+        **member: Any,
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, None, final_layer=None, loss=loss, decoder=decoder
+        )
+        self.members = nn.ModuleList(
+            PixelShuffleHead(in_channels, out_channels, **member) for _ in range(members)
+        )
+
+    def init_weights(self) -> None:
+        for member in self.members:
+            member.init_weights()  # type: ignore[operator]
+
+    def forward(self, feats: Sequence[torch.Tensor]) -> torch.Tensor:
+        if not self.training:
+            return torch.stack([member(feats) for member in self.members]).mean(0)
+        # A batch that is too small to go round is repeated, and the spare answers dropped.
+        size, count = len(feats[0]), len(self.members)
+        parts = (torch.arange(max(size, count)) % size).tensor_split(count)
+        turns = zip(torch.randperm(count).tolist(), parts, strict=True)
+        return torch.cat([self.members[i]([m[rows] for m in feats]) for i, rows in turns])[:size]
