@@ -4,7 +4,8 @@
     python benchmarks/learn_accuracy.py joint DATA/animalpose WORK --seeds 0 1 2
     python benchmarks/learn_accuracy.py labels DATA/animalpose WORK --seeds 0 1 2
 
-Finished steps are kept in WORK, and `labels` starts from those of `steps`.
+Finished steps are kept in WORK, and `labels` starts from those of `steps`. Give each `--config`
+its own WORK.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,22 +30,23 @@ def steps_done(model: Path) -> int:
     return len(mmfauna.info(model).steps) if ModelFolder(model).exists() else 0
 
 
-def teach(data: Path, model: Path, steps: Sequence[Sequence[str]], seed: int) -> Path:
+def teach(data: Path, model: Path, steps: Sequence[Sequence[str]], **options: Any) -> Path:
     for species in steps[steps_done(model) :]:
         labels, val = data / "train.json", data / "val.json"
-        mmfauna.learn(labels, model, species=species, memory=MEMORY, val=val, seed=seed)
+        mmfauna.learn(labels, model, species=species, memory=MEMORY, val=val, **options)
     return model
 
 
-def in_steps(data: Path, work: Path, seed: int) -> Iterator[Path]:
-    yield teach(data, work / f"steps-{seed}", [[name] for name in SPECIES], seed)
+def in_steps(data: Path, work: Path, seed: int, config: Path | None) -> Iterator[Path]:
+    steps = [[name] for name in SPECIES]
+    yield teach(data, work / f"steps-{seed}", steps, seed=seed, config=config)
 
 
-def jointly(data: Path, work: Path, seed: int) -> Iterator[Path]:
-    yield teach(data, work / f"joint-{seed}", [SPECIES], seed)
+def jointly(data: Path, work: Path, seed: int, config: Path | None) -> Iterator[Path]:
+    yield teach(data, work / f"joint-{seed}", [SPECIES], seed=seed, config=config)
 
 
-def with_few_labels(data: Path, work: Path, seed: int) -> Iterator[Path]:
+def with_few_labels(data: Path, work: Path, seed: int, config: Path | None) -> Iterator[Path]:
     """The last step again, on a random few of its animals."""
     content = json.loads((data / "train.json").read_text())
     last = next(entry["id"] for entry in content["categories"] if entry["name"] == SPECIES[-1])
@@ -57,7 +60,8 @@ def with_few_labels(data: Path, work: Path, seed: int) -> Iterator[Path]:
         if steps_done(model) < len(SPECIES):
             few = [animals[index] for index in order[:count]]
             labels.write_text(json.dumps(content | {"annotations": few}))
-            mmfauna.learn(labels, model, val=data / "val.json", images=data / "images", seed=seed)
+            val, images = data / "val.json", data / "images"
+            mmfauna.learn(labels, model, val=val, images=images, seed=seed, config=config)
         yield model
 
 
@@ -78,10 +82,11 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--config", type=Path)
     args = parser.parse_args()
     with entry_point(parser.prog):
         for seed in args.seeds:
-            for model in tasks[args.task](args.data, args.work, seed):
+            for model in tasks[args.task](args.data, args.work, seed, args.config):
                 print(report(model, args.data), flush=True)
 
 

@@ -1,4 +1,4 @@
-# The default pose model: three small heads on a frozen DINOv2-small.
+# A small head on a frozen DINOv2-small.
 _base_ = ["topdown.py"]
 
 codec = dict(
@@ -8,7 +8,7 @@ model = dict(
     backbone=dict(type="HubBackbone", name="facebook/dinov2-small", layers=[9, 12]),
     head=dict(
         type="PixelShuffleEnsemble",
-        members=3,
+        members=1,
         in_channels=768,
         out_channels=17,  # The loop fits this to the labels.
         width=128,
@@ -16,6 +16,7 @@ model = dict(
         loss=dict(type="SoftmaxHeatmapLoss"),
         decoder=codec,
     ),
+    test_cfg=dict(mirror_features=True),
 )
 
 crop = [dict(type="LoadImage"), dict(type="GetBBoxCenterScale", padding=1.08)]
@@ -40,9 +41,7 @@ train_pipeline = [
     dict(type="PackPoseInputs"),
 ]
 test_pipeline = [*crop, warp, dict(type="PackPoseInputs")]
-train_dataloader = dict(
-    batch_size=24, dataset=dict(pipeline=train_pipeline, views=2, min_views=240)
-)
+train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=2, min_views=240))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 
 optim_wrapper = dict(
@@ -52,4 +51,4 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, end=20, by_epoch=False),
     dict(type="PolyLR", power=1.0, by_epoch=False),
 ]
-train_cfg = dict(base=dict(epochs=21, min_iters=200), incremental=dict(epochs=21, min_iters=200))
+train_cfg = dict(base=dict(epochs=7, min_iters=200), incremental=dict(epochs=7, min_iters=200))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from inc_animal_pose.datasets.pipeline import WARPS, position
 from inc_animal_pose.memory.crop import CONTEXT
 from inc_animal_pose.models.codec import SoftmaxHeatmap
+from inc_animal_pose.models.ensemble import PixelShuffleEnsemble
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna_runtime.errors import UserError
 
@@ -60,10 +61,14 @@ class PoseGraph(nn.Module):
         preprocessor, options = estimator.data_preprocessor, estimator.test_cfg
         crops = crops if preprocessor._channel_conversion else crops.flip(1)
         inputs = (crops - preprocessor.mean) / preprocessor.std
-        heatmaps = estimator.head(estimator.extract_feat(inputs))
-        if not options.get("flip_test"):
+        features = estimator.extract_feat(inputs)
+        heatmaps = estimator.head(features)
+        if options.get("flip_test"):
+            mirrored = estimator.head(estimator.extract_feat(inputs.flip(3)))
+        elif options.get("mirror_features") and isinstance(estimator.head, PixelShuffleEnsemble):
+            mirrored = estimator.head([maps.flip(3) for maps in features])
+        else:
             return heatmaps
-        mirrored = estimator.head(estimator.extract_feat(inputs.flip(3)))
         shift = options.get("shift_heatmap", False)
         return (heatmaps + flip_heatmaps(mirrored, self.flip_indices, shift_heatmap=shift)) / 2
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from inc_animal_pose.datasets.pipeline import WARPS
 from inc_animal_pose.labels import read_labels
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna import learn
@@ -23,12 +24,18 @@ target, pack = dict(type="GenerateTarget", encoder=codec), dict(type="PackPoseIn
 train_dataloader = dict(dataset=dict(pipeline=[*crop, target, pack]))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[*crop, pack]))
 """
+MIRRORING_ENSEMBLE = """
+model = dict(head=dict(type="PixelShuffleEnsemble", members=2), test_cfg=dict(mirror_features=True))
+"""
 
 
-@pytest.mark.parametrize("warp", ["TopdownAffine", "StretchAffine"])
-def test_the_graph_follows_mmposes_own_head_and_flip_test(quadrupeds, tiny_config, tmp_path, warp):
-    settings = MSRA_WITH_FLIPS.replace("WARP", warp)
-    (config := tmp_path / "msra.py").write_text(f"_base_ = [{str(tiny_config)!r}]{settings}")
+@pytest.mark.parametrize(
+    "settings",
+    [*(MSRA_WITH_FLIPS.replace("WARP", warp) for warp in WARPS), MIRRORING_ENSEMBLE],
+    ids=[*WARPS, "ensemble"],
+)
+def test_the_graph_follows_each_head_warp_and_flip(quadrupeds, tiny_config, tmp_path, settings):
+    (config := tmp_path / "other.py").write_text(f"_base_ = [{str(tiny_config)!r}]{settings}")
     learn(quadrupeds / "train.json", tmp_path / "model", species=["fox"], config=config)
     predictor = PosePredictor(tmp_path / "model", "cpu")
     animal = read_labels(quadrupeds / "val.json").animals[0]

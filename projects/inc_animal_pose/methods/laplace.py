@@ -19,6 +19,8 @@ from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
 from inc_animal_pose.registry import METHODS
 from mmfauna_runtime.errors import UserError
 
+_BATCH = 4  # Every member of an ensemble keeps its activations for every sample.
+
 
 @METHODS.register_module()
 class KroneckerLaplace(Method):
@@ -75,7 +77,7 @@ class KroneckerLaplace(Method):
             layer.register_forward_hook(lambda m, a, out: passes.update({m: (a[0].detach(), out)}))
             for layer in layers.values()
         ]
-        for batch in step.batches(crops):
+        for batch in step.batches(crops, size=_BATCH):
             logs = batch.outputs[0].flatten(2).log_softmax(2)
             drawn = torch.distributions.Categorical(logits=logs.detach()).sample()
             animals = logs.new_tensor([[counts[sample.species]] for sample in batch.samples])

@@ -31,7 +31,7 @@ class PixelShuffleEnsemble(HeatmapHead):
         out_channels: int,
         loss: Mapping[str, Any],
         decoder: Mapping[str, Any],
-        members: int = 3,
+        members: int = 5,
         **member: Any,
     ) -> None:
         super().__init__(
@@ -53,3 +53,10 @@ class PixelShuffleEnsemble(HeatmapHead):
         parts = (torch.arange(max(size, count)) % size).tensor_split(count)
         turns = zip(torch.randperm(count).tolist(), parts, strict=True)
         return torch.cat([self.members[i]([m[rows] for m in feats]) for i, rows in turns])[:size]
+
+    def predict(self, feats: Any, samples: Sequence[Any], test_cfg: Mapping[str, Any]) -> Any:
+        """`mirror_features` in `test_cfg` is a flip test that needs no second backbone pass."""
+        if test_cfg.get("mirror_features") and not test_cfg.get("flip_test"):
+            feats = [feats, [maps.flip(3) for maps in feats]]
+            test_cfg = {**test_cfg, "flip_test": True}
+        return super().predict(feats, samples, test_cfg)

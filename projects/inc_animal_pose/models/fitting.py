@@ -15,7 +15,7 @@ def fitted_config(model: Mapping[str, Any], skeleton: Skeleton) -> dict[str, Any
     size = "num_joints" if "num_joints" in model["head"] else "out_channels"
     test_cfg = dict(model.get("test_cfg") or {})
     if skeleton.flip_pairs is None:
-        test_cfg["flip_test"] = False
+        test_cfg |= {"flip_test": False, "mirror_features": False}
     return {**model, "head": {**model["head"], size: len(skeleton)}, "test_cfg": test_cfg}
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 from mmengine.registry import DefaultScope
 from mmpose.registry import MODELS
+from mmpose.structures import PoseDataSample
 from torch.nn import functional
 
 import inc_animal_pose.plugin  # noqa: F401
@@ -79,6 +80,25 @@ def test_an_ensemble_trains_each_sample_on_one_member_and_predicts_with_all(tiny
     assert answered.sum(1).max() - answered.sum(1).min() <= 1
     logits.sum().backward()  # Distributed training needs a gradient for every weight.
     assert all(w.grad is not None and w.grad.isfinite().all() for w in head.parameters())
+
+
+@pytest.mark.parametrize("pairs", [(("a", "b"),), None], ids=["paired", "unknown pairs"])
+def test_mirrored_features_give_the_mirrored_pose_where_pairs_are_known(tiny_config, pairs):
+    options = {"model.head.type": "PixelShuffleEnsemble", "model.test_cfg.mirror_features": True}
+    config = load_config(tiny_config, options).model
+    with DefaultScope.overwrite_default_scope("mmpose"):
+        estimator = MODELS.build(config)
+        fit_to_skeleton(estimator, config, Skeleton(("a", "b", "c"), flip_pairs=pairs))
+    head, maps = estimator.head.eval(), torch.randn(1, 16, 8, 8)
+    for weight in head.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    samples = [PoseDataSample(metainfo={"flip_indices": [1, 0, 2]})]
+    plain, mirrored = (
+        head.predict([one], samples, estimator.test_cfg)[0].keypoints[0]
+        for one in (maps, maps.flip(3))
+    )
+    expected = plain[[1, 0, 2]] * (-1, 1) + (63, 0)
+    assert np.allclose(mirrored, expected, atol=1e-3) == (pairs is not None)
 
 
 class Counting(torch.nn.Conv2d):
