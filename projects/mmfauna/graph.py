@@ -61,14 +61,13 @@ class PoseGraph(nn.Module):
         preprocessor, options = estimator.data_preprocessor, estimator.test_cfg
         crops = crops if preprocessor._channel_conversion else crops.flip(1)
         inputs = (crops - preprocessor.mean) / preprocessor.std
-        features = estimator.extract_feat(inputs)
-        heatmaps = estimator.head(features)
         if options.get("flip_test"):
-            mirrored = estimator.head(estimator.extract_feat(inputs.flip(3)))
+            features = estimator.extract_feat(_with_mirrors(inputs))
         elif options.get("mirror_features") and isinstance(estimator.head, PixelShuffleEnsemble):
-            mirrored = estimator.head([maps.flip(3) for maps in features])
+            features = [_with_mirrors(maps) for maps in estimator.extract_feat(inputs)]
         else:
-            return heatmaps
+            return estimator.head(estimator.extract_feat(inputs))
+        heatmaps, mirrored = estimator.head(features).unflatten(0, (2, -1))
         shift = options.get("shift_heatmap", False)
         return (heatmaps + flip_heatmaps(mirrored, self.flip_indices, shift_heatmap=shift)) / 2
 
@@ -78,6 +77,11 @@ class PoseGraph(nn.Module):
         cells, scores = _quarter_offset_peaks(heatmaps)
         strides = [self.width / heatmaps.shape[3], self.height / heatmaps.shape[2]]
         return cells * cells.new_tensor(strides), scores
+
+
+def _with_mirrors(maps: Tensor) -> Tensor:
+    """One batch for both, since each call of a network is traced and written out anew."""
+    return torch.cat([maps, maps.flip(3)])
 
 
 def _resample(
