@@ -1,9 +1,10 @@
-"""A model folder of format version 1, trained on generated animals. Never write it again."""
+"""Model folders of format version 1, trained on generated animals. Never write them again."""
 
 import json
 import random
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,6 +12,7 @@ import mmfauna
 from inc_animal_pose.predictor import PosePredictor
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
+from mmfauna_runtime.images import read_image
 
 
 @pytest.fixture
@@ -41,6 +43,17 @@ def test_it_learns_on(model, quadrupeds):
     report = mmfauna.learn(quadrupeds / "train.json", model, species=["giraffe"])
     assert report.species == ("fox", "zebra", "giraffe")
     assert report.before == pytest.approx(recorded, abs=3.5)
+
+
+def test_an_ensemble_on_stretched_crops_predicts_as_before_and_learns(repo, quadrupeds, tmp_path):
+    stored = repo / "tests/stored"
+    model = shutil.copytree(stored / "pose_ensemble_v1", tmp_path / "model")
+    image, boxes = read_image(stored / "shapes.png"), np.array([[10.0, 20, 110, 50]])
+    (poses,) = PosePredictor(model, "cpu").predict([image], [boxes])
+    expected = json.loads((stored / "pose_ensemble_v1_keypoints.json").read_text())
+    np.testing.assert_allclose(poses.keypoints[0], expected, atol=0.1)
+    report = mmfauna.learn(quadrupeds / "train.json", model, species=["zebra"])
+    assert report.species == ("fox", "zebra")
 
 
 def test_any_damage_to_its_json_opens_or_gets_a_message(model, places, capped):

@@ -21,7 +21,7 @@ def test_the_penalty_is_the_divergence_from_the_old_model():
     batch = SimpleNamespace(samples=animals, weights=torch.ones(count, 2), device=inputs.device)
     batch.supervised = lambda: 0
 
-    def batches(crops):
+    def batches(crops, size):
         batch.outputs = (layer(inputs.expand(count, 3)).view(count, 2, 5),)
         yield batch
 
