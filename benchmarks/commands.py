@@ -14,8 +14,8 @@ from pathlib import Path
 
 from glvm_det.datasets.coco import write_coco_boxes
 from glvm_det.datasets.voc import read_voc_split
-from inc_animal_pose.labels import read_labels
-from inc_animal_pose.labels.writing import write_labels
+from mmfauna_data.labels import read_labels
+from mmfauna_data.labels.formats.coco_writer import write_labels
 from timing import command
 from video import write_video
 

@@ -29,9 +29,9 @@ from glvm_det.parts.storage import save_detector
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import train_class
-from mmfauna.box_labels import read_boxes
-from mmfauna_runtime.files import read_json, write_json
-from mmfauna_runtime.images import read_image
+from mmfauna.detection.box_labels import read_boxes
+from mmfauna_data.files import read_json, write_json
+from mmfauna_data.images import read_image
 from mmfauna_runtime.running import load_config
 
 DATA = Path(os.environ.get("MMFAUNA_DATA", "data"))

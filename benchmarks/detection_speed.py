@@ -21,7 +21,7 @@ from tabulate import tabulate
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
 from mmfauna.detection import detect, open_detector
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 
 DATA = Path(os.environ.get("MMFAUNA_DATA", "data")).resolve()
 VOC = DATA / "VOCdevkit/VOC2007"

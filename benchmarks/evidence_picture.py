@@ -12,7 +12,7 @@ from skimage import data
 
 from glvm_det.parts.drawing import draw_detections
 from glvm_det.parts.storage import load_detector
-from mmfauna_runtime.images import write_image
+from mmfauna_data.images import write_image
 
 
 def main() -> None:

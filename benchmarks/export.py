@@ -11,9 +11,9 @@ import numpy as np
 import onnxruntime
 import torch
 
-from inc_animal_pose.labels import read_labels
-from inc_animal_pose.labels.overview import sample_animals
 from inc_animal_pose.predictor import PosePredictor
+from mmfauna_data.labels import read_labels
+from mmfauna_data.labels.overview import sample_animals
 
 
 def main() -> None:

@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 import mmfauna
-from inc_animal_pose.labels import PAPER_KEYPOINTS
 from inc_animal_pose.storage.folder import ModelFolder
-from mmfauna_runtime.errors import entry_point
+from mmfauna_data.errors import entry_point
+from mmfauna_data.labels import PAPER_KEYPOINTS
 
 SPECIES = ("cat", "horse", "cow", "dog", "sheep")
 MEMORY = 85

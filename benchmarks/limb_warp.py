@@ -9,9 +9,9 @@ import numpy as np
 from skimage.transform import ThinPlateSplineTransform, warp
 from tabulate import tabulate
 
-from inc_animal_pose.labels import Animal, read_labels
 from inc_animal_pose.transforms.limbs import control_points, swing_limbs
 from inc_animal_pose.transforms.spline import INPAINT_RADIUS, Image, Points, source_map, warp_image
+from mmfauna_data.labels import Animal, read_labels
 
 
 def square_crop(animal: Animal, size: int) -> tuple[Image, Points]:

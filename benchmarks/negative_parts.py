@@ -31,9 +31,9 @@ from glvm_det.parts.storage import load_detector, save_detector
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import ClassTrainer
-from mmfauna_runtime.files import read_json, write_json
-from mmfauna_runtime.images import read_image
-from mmfauna_runtime.progress import notice
+from mmfauna_data.files import read_json, write_json
+from mmfauna_data.images import read_image
+from mmfauna_data.progress import notice
 
 DATA = Path(os.environ.get("MMFAUNA_DATA", "data"))
 DETECTIONS_PER_IMAGE = 20

@@ -13,11 +13,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from inc_animal_pose.labels import Animal, read_labels
-from inc_animal_pose.labels.writing import write_labels
 from mmfauna import learn, predict
-from mmfauna.video import writing_video
-from mmfauna_runtime.images import write_image
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import Animal, read_labels
+from mmfauna_data.labels.formats.coco_writer import write_labels
+from mmfauna_data.video import writing_video
 
 TRAINING_FRAMES = 90
 CLIPS, CLIP_FRAMES = 6, 16

@@ -12,7 +12,7 @@ from contextlib import redirect_stdout
 
 import inc_animal_pose.plugin  # noqa: F401
 from inc_animal_pose.generated import write_quadrupeds
-from mmfauna_runtime.errors import entry_point
+from mmfauna_data.errors import entry_point
 from mmfauna_runtime.running import build_runner, load_config
 
 

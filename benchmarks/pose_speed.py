@@ -24,7 +24,7 @@ from mmengine.hub import get_config
 from mmpose.apis import inference_topdown, init_model
 
 import mmfauna
-from inc_animal_pose.labels import read_labels
+from mmfauna_data.labels import read_labels
 from timing import command
 
 ZOO = "mmpose::animal_2d_keypoint/topdown_heatmap/animalpose"

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from inc_animal_pose.labels import PAPER_KEYPOINTS, Skeleton, read_labels
 from inc_animal_pose.selection import default_gamma, nearest_to_mean, pose_features, rbf_kdpp
 from inc_animal_pose.selection.rows import Floats, Indices
+from mmfauna_data.labels import PAPER_KEYPOINTS, Skeleton, read_labels
 
 
 def jittered_poses(labels: Path, count: int) -> Floats:

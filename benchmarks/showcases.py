@@ -25,8 +25,8 @@ from glvm_det.glvm.and_or import AndOrNor
 from glvm_det.glvm.classifier import GLVMClassifier
 from glvm_det.glvm.forms import Form
 from glvm_det.glvm.hough import HoughVotes, LatentHough
-from mmfauna_runtime.images import read_image
-from mmfauna_runtime.progress import progress
+from mmfauna_data.images import read_image
+from mmfauna_data.progress import progress
 
 CLASSES = ("cow", "horse", "sheep")
 BOX_CELLS = 8

@@ -8,10 +8,10 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 from mmengine.config import DictAction
 from mmengine.device import is_cuda_available
 
-from mmfauna.studies.conducting import conduct
-from mmfauna.studies.study import read_studies
-from mmfauna_runtime.errors import entry_point
-from mmfauna_runtime.progress import notice
+from inc_animal_pose.studies.run import conduct
+from inc_animal_pose.studies.study import read_studies
+from mmfauna_data.errors import entry_point
+from mmfauna_data.progress import notice
 
 
 def main() -> None:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from inc_animal_pose.generated import write_quadrupeds
-from inc_animal_pose.labels import read_labels
-from inc_animal_pose.labels.drawing import contact_sheet
 from inc_animal_pose.predictor import PosePredictor
-from mmfauna_runtime.errors import entry_point
-from mmfauna_runtime.images import write_image
+from mmfauna_data.drawing import contact_sheet
+from mmfauna_data.errors import entry_point
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import read_labels
 from mmfauna_runtime.running import build_runner, load_config
 
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from mmfauna_runtime.errors import entry_point
-from mmfauna_runtime.files import write_json
+from mmfauna_data.errors import entry_point
+from mmfauna_data.files import write_json
 from mmfauna_runtime.running import build_runner
 from mmfauna_runtime.tool_arguments import tool_config, tool_parser
 

@@ -4,7 +4,7 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 
 from mmengine.device import is_cuda_available
 
-from mmfauna_runtime.errors import UserError, entry_point
+from mmfauna_data.errors import UserError, entry_point
 from mmfauna_runtime.running import build_runner
 from mmfauna_runtime.tool_arguments import tool_config, tool_parser
 

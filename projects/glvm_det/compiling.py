@@ -2,7 +2,7 @@
 
 from numba.core import event
 
-from mmfauna_runtime.progress import notice
+from mmfauna_data.progress import notice
 
 
 class _Announcer(event.Listener):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmfauna_runtime.files import write_json
-from mmfauna_runtime.images import write_image
+from mmfauna_data.files import write_json
+from mmfauna_data.images import write_image
 
 CLASSES = ("plain", "marked")
 _HEIGHT, _CELL = 104, 96

@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from inc_animal_pose.labels.known import LIMBS, PAPER_KEYPOINTS
-from mmfauna_runtime.files import write_json
-from mmfauna_runtime.images import write_image
-from mmfauna_runtime.paths import safe_name
+from mmfauna_data.files import write_json
+from mmfauna_data.images import write_image
+from mmfauna_data.labels.known import LIMBS, PAPER_KEYPOINTS
+from mmfauna_data.paths import safe_name
 
 WIDTH, HEIGHT = 320, 240
 SPECIES = ("fox", "zebra", "giraffe")

@@ -16,8 +16,8 @@ from mmengine.registry import DefaultScope
 from mmpose.registry import MODELS
 from numpy.typing import NDArray
 
+from inc_animal_pose.datasets.crop import Window
 from inc_animal_pose.datasets.pipeline import dataset_meta, pipeline_input, resolution
-from inc_animal_pose.memory.crop import Window
 from inc_animal_pose.registry import register
 from inc_animal_pose.storage.description import Description
 from inc_animal_pose.storage.folder import ModelFolder

@@ -7,36 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from inc_animal_pose.labels import read_labels as read_labels
-    from mmfauna.describing import info as info
-    from mmfauna.describing import restore as restore
     from mmfauna.detection import detect as detect
     from mmfauna.detection import open_detector as open_detector
-    from mmfauna.detector_learning import learn_detector as learn_detector
-    from mmfauna.evaluating import evaluate as evaluate
-    from mmfauna.exporting import export as export
-    from mmfauna.finders.choosing import Search as Search
-    from mmfauna.learning import learn as learn
-    from mmfauna.prediction import predict as predict
-    from mmfauna.selecting import select as select
-    from mmfauna.suggestion import suggest as suggest
-    from mmfauna_runtime.errors import UserError as UserError
+    from mmfauna.detection.learn import learn_detector as learn_detector
+    from mmfauna.inference.finders.search import Search as Search
+    from mmfauna.inference.predict import predict as predict
+    from mmfauna.inference.suggest import suggest as suggest
+    from mmfauna.pose.evaluate import evaluate as evaluate
+    from mmfauna.pose.export import export as export
+    from mmfauna.pose.info import info as info
+    from mmfauna.pose.info import restore as restore
+    from mmfauna.pose.learn import learn as learn
+    from mmfauna.pose.select import select as select
+    from mmfauna_data.errors import UserError as UserError
+    from mmfauna_data.labels import read_labels as read_labels
 
 _HOMES = {
-    "Search": "mmfauna.finders.choosing",
-    "UserError": "mmfauna_runtime.errors",
+    "Search": "mmfauna.inference.finders.search",
+    "UserError": "mmfauna_data.errors",
     "detect": "mmfauna.detection",
-    "evaluate": "mmfauna.evaluating",
-    "export": "mmfauna.exporting",
-    "info": "mmfauna.describing",
-    "learn": "mmfauna.learning",
-    "learn_detector": "mmfauna.detector_learning",
+    "evaluate": "mmfauna.pose.evaluate",
+    "export": "mmfauna.pose.export",
+    "info": "mmfauna.pose.info",
+    "learn": "mmfauna.pose.learn",
+    "learn_detector": "mmfauna.detection.learn",
     "open_detector": "mmfauna.detection",
-    "predict": "mmfauna.prediction",
-    "read_labels": "inc_animal_pose.labels",
-    "restore": "mmfauna.describing",
-    "select": "mmfauna.selecting",
-    "suggest": "mmfauna.suggestion",
+    "predict": "mmfauna.inference.predict",
+    "read_labels": "mmfauna_data.labels",
+    "restore": "mmfauna.pose.info",
+    "select": "mmfauna.pose.select",
+    "suggest": "mmfauna.inference.suggest",
 }
 __all__ = list(_HOMES)
 

@@ -6,7 +6,7 @@ import pkgutil
 from collections.abc import Sequence
 
 from mmfauna import commands
-from mmfauna_runtime.errors import entry_point
+from mmfauna_data.errors import entry_point
 
 
 def build_parser() -> argparse.ArgumentParser:

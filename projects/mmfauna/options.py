@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mmfauna.finders.choosing import Search
+    from mmfauna.inference.finders.search import Search
 
 
 def add_label_options(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +65,7 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
 
 def search_from(args: argparse.Namespace) -> "Search":
     """What the options of `add_search_options` ask for."""
-    from mmfauna.finders.choosing import Search
+    from mmfauna.inference.finders.search import Search
 
     return Search(
         detector=args.detector,

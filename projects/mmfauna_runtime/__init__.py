@@ -1,1 +1,1 @@
-"""What both plugins share: files, images, and running OpenMMLab on current PyTorch."""
+"""What both plugins need of PyTorch and OpenMMLab."""

@@ -10,7 +10,7 @@ from mmengine.registry import MODELS
 from safetensors import SafetensorError
 from torch import nn
 
-from mmfauna_runtime.files import replacing
+from mmfauna_data.files import replacing
 from mmfauna_runtime.hub import downloading, quiet_transformers
 
 # Settings that can make transformers fetch another model, or code.

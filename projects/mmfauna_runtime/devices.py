@@ -2,7 +2,7 @@
 
 import torch
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 
 def choose_device(name: str | None = None) -> torch.device:

@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 
 def quiet_transformers() -> ModuleType:

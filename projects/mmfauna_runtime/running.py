@@ -23,7 +23,7 @@ from mmengine.model import MMDistributedDataParallel
 from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 _RUNS = itertools.count()
 

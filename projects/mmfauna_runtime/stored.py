@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 _REACHES_OUTSIDE = (
     "init_cfg",

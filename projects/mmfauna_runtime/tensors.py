@@ -9,8 +9,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import replacing
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import replacing
 
 
 def write_tensors(path: str | Path, tensors: Mapping[str, torch.Tensor]) -> None:

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
 from mmfauna.cli import main
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 
 BOXES = [[100, 52, 40, 40], [20, 20, 40, 40]]
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from inc_animal_pose.datasets.pipeline import WARPS
-from inc_animal_pose.labels import read_labels
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna import learn
-from mmfauna.graph import PoseGraph
+from mmfauna.pose.onnx_graph import PoseGraph
+from mmfauna_data.labels import read_labels
 
 MSRA_WITH_FLIPS = """
 codec = dict(type="MSRAHeatmap", input_size=(48, 64), heatmap_size=(12, 16), sigma=2)

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 import mmfauna
+from inc_animal_pose.datasets.crop import picture_digest
 from inc_animal_pose.generated import write_quadrupeds
-from inc_animal_pose.labels import read_labels
-from inc_animal_pose.memory.crop import picture_digest
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
 from mmfauna.cli import main
-from mmfauna.scores import StepReport
-from mmfauna_runtime.errors import UserError
+from mmfauna.pose.reports import StepReport
+from mmfauna_data.errors import UserError
+from mmfauna_data.labels import read_labels
 
 
 @pytest.fixture

@@ -11,14 +11,14 @@ from PIL import Image, ImageDraw
 
 from glvm_det.datasets.coco import read_coco_boxes, write_coco_boxes
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
-from glvm_det.evaluation.overlap import box_iou
 from glvm_det.evaluation.precision import Scored, average_precision, match_detections
 from glvm_det.features.hog import HogFeatures
 from glvm_det.parts.storage import load_detector
 from inc_animal_pose.generated import write_quadrupeds
-from mmfauna.box_labels import read_boxes
 from mmfauna.cli import main
-from mmfauna_runtime.images import read_image
+from mmfauna.detection.box_labels import read_boxes
+from mmfauna_data.boxes import box_iou
+from mmfauna_data.images import read_image
 from mmfauna_runtime.running import build_runner, load_config
 
 TESTS = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ import pytest
 import mmfauna
 from inc_animal_pose.generated import write_quadrupeds
 from mmfauna.cli import main
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 from mmfauna_runtime.running import build_runner, shipped_config
 
 
@@ -20,7 +20,7 @@ def lab(tmp_path, monkeypatch, tiny_config):
     """A folder of label files, in which the default recipe is the tiny one."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        "mmfauna.learning.shipped_config",
+        "mmfauna.pose.learn.shipped_config",
         lambda name: tiny_config if name == "learn.py" else shipped_config(name),
     )
     for species, name in (("fox", "foxes"), ("zebra", "zebras"), ("giraffe", "giraffes")):

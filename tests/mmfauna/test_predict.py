@@ -12,16 +12,16 @@ import torch
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from inc_animal_pose.labels import Skeleton, read_labels
 from inc_animal_pose.predictor import PosePredictor, Poses
 from mmfauna.cli import main
-from mmfauna.finders.choosing import Search, species_of_classes
-from mmfauna.finders.detectors import BoxDetector, load_detector
-from mmfauna.prediction import predict
-from mmfauna.suggestion import narrow, suggest
-from mmfauna.video import writing_video
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image, write_image
+from mmfauna.inference.finders.detectors import BoxDetector, load_detector
+from mmfauna.inference.finders.search import Search, species_of_classes
+from mmfauna.inference.predict import predict
+from mmfauna.inference.suggest import narrow, suggest
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image, write_image
+from mmfauna_data.labels import Skeleton, read_labels
+from mmfauna_data.video import writing_video
 
 COCO_CLASSES = ["person", "cat", "dog", "cow", "mouse", "keyboard"]
 
@@ -235,7 +235,7 @@ def test_a_mouse_that_a_detector_calls_a_cat_is_a_mouse(spots, monkeypatch):
     spots.species.append("cat")
     found = np.array([[100.0, 0, 150, 40]]), np.array([0.9]), np.array([1])
     detector = SimpleNamespace(name="it", classes=COCO_CLASSES, detect=lambda image: found)
-    monkeypatch.setattr("mmfauna.finders.choosing.load_detector", lambda *_: detector)
+    monkeypatch.setattr("mmfauna.inference.finders.search.load_detector", lambda *_: detector)
     write_image("1.png", spot(30))
     write_image("2.png", spot(30, 0))
     assert [[a.species for a in p.animals] for p in predict(".", "model")] == [["mouse"], ["cat"]]

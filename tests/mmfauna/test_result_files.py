@@ -7,12 +7,12 @@ import pytest
 import sleap_io
 from pycocotools.coco import COCO
 
-from inc_animal_pose.labels import Picture, Skeleton, read_labels
-from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna.results import Pose, Prediction, Results
-from mmfauna.video import writing_video
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import write_image
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import Picture, Skeleton, read_labels
+from mmfauna_data.pictures import VideoFrame
+from mmfauna_data.video import writing_video
 
 SKELETON = Skeleton.from_names(["nose", "left_ear", "right_ear"], [("nose", "left_ear")])
 

@@ -12,7 +12,7 @@ import mmfauna
 from inc_animal_pose.predictor import PosePredictor
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from mmfauna.inference.tracker import Tracker
 from mmfauna.results import Pose
-from mmfauna.tracking import Tracker
 
 
 def follow(tracker, centres):

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import sleap_io
 
-from inc_animal_pose.labels import read_labels
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna.cli import main
-from mmfauna.video import writing_video
-from mmfauna_runtime.images import write_image
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import read_labels
+from mmfauna_data.video import writing_video
 
 FRAMES = 24
 

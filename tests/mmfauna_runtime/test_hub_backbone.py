@@ -2,8 +2,8 @@ import pytest
 import torch
 import transformers
 
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.backbones import HubBackbone
-from mmfauna_runtime.errors import UserError
 
 TINY = {"model_type": "dinov2", "hidden_size": 16, "num_attention_heads": 2, "image_size": 28}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage, checked_edges, class_names
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import read_json, write_json
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import read_json, write_json
 
 _SECTIONS = ("images", "annotations", "categories")
 

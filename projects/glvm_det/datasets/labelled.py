@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 MAX_COORDINATE = 1e6
 

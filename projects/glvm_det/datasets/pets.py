@@ -7,7 +7,7 @@ import numpy as np
 
 from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.datasets.voc import read_voc_xml
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 
 def read_pet_heads(root: str | Path, split: str, seed: int = 0) -> list[LabelledImage]:

@@ -14,7 +14,7 @@ from glvm_det.datasets.coco import read_coco_boxes
 from glvm_det.datasets.labelled import LabelledImage, class_names
 from glvm_det.datasets.pets import read_pet_heads
 from glvm_det.datasets.voc import read_voc_split
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 
 _META = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "instances", "labelled")
 _PIPELINE = (

@@ -9,8 +9,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage, checked_edges
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import read_bytes, read_text
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import read_bytes, read_text
 
 MAX_XML_BYTES = 16 * 2**20
 MAX_SPLIT_BYTES = 64 * 2**20

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import linalg
 
-from glvm_det.evaluation.overlap import box_iou
 from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.boxes import regression_targets
 from glvm_det.parts.model import PartModel, mirror_cells
 from glvm_det.parts.scoring import ScoreMap, Scorer
+from mmfauna_data.boxes import box_iou
 
 _LEAST_OVERLAP = 0.45
 _WINDOWS = 20

@@ -21,7 +21,7 @@ from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.scenes import Scene, class_scenes
 from glvm_det.training.trainer import train_class
-from mmfauna_runtime.progress import progress
+from mmfauna_data.progress import progress
 
 THRESHOLD = 0.3
 """The lowest probability that a class reports by default."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from glvm_det.datasets.labelled import LabelledImage
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
 
 CellsOf = Callable[[np.ndarray], np.ndarray]
 """Gives the ``(rows, columns, channels)`` map of an RGB image."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from glvm_det.datasets.labelled import LabelledImage
-from glvm_det.evaluation.overlap import box_cover
 from glvm_det.evaluation.precision import Scored, match_detections
 from glvm_det.training.mining import HARD
+from mmfauna_data.boxes import box_cover
 
 _MOST_COVER = 0.6
 

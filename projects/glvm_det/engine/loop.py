@@ -31,10 +31,10 @@ from glvm_det.training.ranks import Ranks
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.scenes import require_boxes
 from glvm_det.training.trainer import ClassTrainer
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import write_json
-from mmfauna_runtime.paths import refuse_overwrite
-from mmfauna_runtime.progress import notice
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import write_json
+from mmfauna_data.paths import refuse_overwrite
+from mmfauna_data.progress import notice
 
 DETECTOR_FILE = "detector.safetensors"
 PROGRESS_FILE = "progress.safetensors"

@@ -17,8 +17,8 @@ from glvm_det.parts.checks import check_model
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.storage import models_from_plain, models_to_plain
 from glvm_det.training.trainer import Snapshot
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import replacing
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import replacing
 
 VERSION = 1
 _KEY = "mmfauna_training"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glvm_det.datasets.labelled import LabelledImage
-from glvm_det.evaluation.overlap import box_iou
 from glvm_det.evaluation.precision import Matches
+from mmfauna_data.boxes import box_iou
 
 KINDS = ("localisation", "similar", "other", "background")
 VOC_ANIMALS = ("bird", "cat", "cow", "dog", "horse", "sheep")

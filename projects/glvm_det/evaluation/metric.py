@@ -13,7 +13,7 @@ from glvm_det.evaluation.bootstrap import ap_interval
 from glvm_det.evaluation.errors import VOC_ANIMALS, false_positive_shares
 from glvm_det.evaluation.plots import plot_pr_curves
 from glvm_det.evaluation.precision import Scored, average_precision, match_detections
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 
 @METRICS.register_module()

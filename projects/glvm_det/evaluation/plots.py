@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from glvm_det.evaluation.precision import Matches, average_precision, pr_curve
-from mmfauna_runtime.files import replacing
+from mmfauna_data.files import replacing
 
 
 def plot_pr_curves(curves: Mapping[str, Matches], path: Path) -> None:

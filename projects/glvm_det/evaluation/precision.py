@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glvm_det.datasets.labelled import LabelledImage
-from glvm_det.evaluation.overlap import box_iou
+from mmfauna_data.boxes import box_iou
 
 _RECALL_STEPS = 0.1 * np.arange(11)  # rounded as in MMDetection, so that the two agree exactly
 

@@ -15,7 +15,7 @@ from glvm_det.features.cache import digest
 from glvm_det.features.networks import network_weights, pretrained_network, stored_network
 from glvm_det.features.pyramid import Pyramid
 from glvm_det.features.resampling import resampled_pyramid
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 MAX_CELLS = 20_000
 MAX_ZOOM = 2

@@ -9,8 +9,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from mmfauna_runtime.files import replacing
-from mmfauna_runtime.progress import notice
+from mmfauna_data.files import replacing
+from mmfauna_data.progress import notice
 
 
 def default_folder() -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from glvm_det.features.pyramid import Pyramid
 from glvm_det.features.resizing import resize
 from glvm_det.simd import LANES, element, kernel, load, splat, store, total
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 CHANNELS = 32
 """18 signed directions, 9 unsigned, 4 of texture, and one that marks cells outside the image."""

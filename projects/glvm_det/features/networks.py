@@ -13,8 +13,8 @@ import torch
 from mmengine.registry import MODELS
 from torch import nn
 
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.backbones import HubBackbone
-from mmfauna_runtime.errors import UserError
 from mmfauna_runtime.stored import check_types, self_contained
 
 

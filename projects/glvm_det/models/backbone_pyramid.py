@@ -19,9 +19,9 @@ from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.model import PartModel
 from glvm_det.training.ranks import Ranks
 from glvm_det.training.recipe import Recipe
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
-from mmfauna_runtime.progress import progress
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
+from mmfauna_data.progress import progress
 
 
 @MODELS.register_module()

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 from glvm_det.models.part_detector import STATE_KEY, as_state
 from glvm_det.parts.storage import holds_other_tensors, load_detector
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 
 @CheckpointLoader.register_scheme(r".*\.(mat|safetensors)$", force=True)

@@ -19,7 +19,7 @@ from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.scoring import ScoreMap
 from glvm_det.parts.storage import detector_from_bytes, detector_to_bytes
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 STATE_KEY = "detector"
 """The one entry of a ``PartDetector``'s state: the bytes of its detector file."""

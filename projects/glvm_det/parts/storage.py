@@ -21,8 +21,8 @@ from glvm_det.parts.checks import check_model
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import Component, Part, PartModel
 from glvm_det.parts.release5 import read_release5
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import read_bytes, replacing
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import read_bytes, replacing
 
 VERSION = 1
 _KEY = "mmfauna_detector"

@@ -13,7 +13,7 @@ from glvm_det.training.cache import Cache
 from glvm_det.training.discovery import telltale_patterns
 from glvm_det.training.layout import MIN_DEFORMATION
 from glvm_det.training.recipe import Recipe
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 _PART_NORM = 0.25
 """The length of a new filter, as a share of its root's."""

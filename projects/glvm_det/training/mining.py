@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glvm_det.evaluation.overlap import box_iou
 from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.boxes import clip, suppress
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.scoring import ScoreMap, Scorer
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.scenes import Scene
+from mmfauna_data.boxes import box_iou
 
 HARD = -1.0
 """Background that scores above this is inside the margin."""

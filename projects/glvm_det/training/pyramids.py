@@ -7,8 +7,8 @@ import numpy as np
 
 from glvm_det.features.pyramid import Features, Pyramid
 from glvm_det.training.scenes import Scene
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
 
 
 class Pyramids:

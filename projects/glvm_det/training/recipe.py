@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from glvm_det.glvm.problem import Loss
 from glvm_det.parts.model import MAX_PART_SIZE
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 Rounds = Sequence[int | None]
 """How many images each round mines. None is all of them."""

@@ -16,8 +16,8 @@ from glvm_det.training.mining import is_background
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.scenes import Scene, minable
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.progress import progress
+from mmfauna_data.errors import UserError
+from mmfauna_data.progress import progress
 
 _RANDOM_SCENES, _RANDOM_WINDOWS = 40, 30
 _SCALE_PRIORS = 2  # the finest octave of roots, and all coarser ones

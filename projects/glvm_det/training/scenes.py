@@ -9,8 +9,8 @@ import numpy as np
 from glvm_det.datasets.labelled import LabelledImage, class_names
 from glvm_det.parts.boxes import has_area
 from glvm_det.training.recipe import Recipe
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import image_size
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import image_size
 
 MIN_BOXES = 5
 

@@ -15,7 +15,7 @@ from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.ranks import Ranks
 from glvm_det.training.regression import Sighting, sighting
 from glvm_det.training.scenes import Scene
-from mmfauna_runtime.progress import progress
+from mmfauna_data.progress import progress
 
 
 class Survey:

@@ -20,7 +20,7 @@ from glvm_det.training.regression import fit_box_regression
 from glvm_det.training.roots import first_model, scene_groups
 from glvm_det.training.scenes import class_scenes, minable
 from glvm_det.training.survey import Survey
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 _HIGHEST_THRESHOLD = -1.1
 _MIN_MATCHED_BOXES = 2

@@ -9,8 +9,8 @@ import numpy as np
 from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from numpy.typing import NDArray
 
-from inc_animal_pose.labels import Skeleton
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
+from mmfauna_data.labels import Skeleton
 
 Pipeline = Sequence[Mapping[str, Any]]
 #: The transforms that make the network's input from a box.

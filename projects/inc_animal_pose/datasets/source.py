@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
-from inc_animal_pose.labels import (
+from inc_animal_pose.run_cache import shared
+from mmfauna_data.errors import UserError
+from mmfauna_data.labels import (
     PAPER_KEYPOINTS,
     KeypointMatch,
     Labels,
@@ -13,10 +15,8 @@ from inc_animal_pose.labels import (
     read_labels,
     split_labels,
 )
-from inc_animal_pose.labels.checking import check_labels
-from inc_animal_pose.sharing import shared
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.progress import notice
+from mmfauna_data.labels.check import check_labels
+from mmfauna_data.progress import notice
 
 #: The share and the seed of the validation split of a single label file.
 VAL_FRACTION, SPLIT_SEED = 0.2, 0

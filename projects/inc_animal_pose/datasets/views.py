@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from inc_animal_pose.datasets.crops import CropDataset, Entry
+from inc_animal_pose.datasets.crop_dataset import CropDataset, Entry
 from inc_animal_pose.models.frozen import FeatureCache, Maps, size_of
+from inc_animal_pose.run_cache import shared
 from inc_animal_pose.seeding import derive_seed, numpy_seeded
-from inc_animal_pose.sharing import shared
-from mmfauna_runtime.progress import progress
+from mmfauna_data.progress import progress
 
 _NO_PIXELS = np.zeros((1, 1, 3), np.uint8)
 #: An image whose key tells apart both backbones and normalisations.

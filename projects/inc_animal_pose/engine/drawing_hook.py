@@ -10,9 +10,9 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 
-from inc_animal_pose.labels.drawing import draw_poses
-from mmfauna_runtime.images import write_image
-from mmfauna_runtime.paths import safe_name
+from mmfauna_data.drawing import draw_poses
+from mmfauna_data.images import write_image
+from mmfauna_data.paths import safe_name
 
 
 @HOOKS.register_module()

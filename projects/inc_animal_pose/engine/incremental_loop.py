@@ -14,16 +14,16 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.runner import Runner
 from mmpose.registry import LOOPS
 
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.datasets.pipeline import dataset_meta
-from inc_animal_pose.engine.step import Step
-from inc_animal_pose.engine.steps import StepLoop
+from inc_animal_pose.engine.step_loop import StepLoop
 from inc_animal_pose.evaluation.continual import summarise
 from inc_animal_pose.evaluation.tables import step_table
-from inc_animal_pose.labels import species_name
-from inc_animal_pose.memory.crop import Crop
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import write_json
-from mmfauna_runtime.paths import refuse_overwrite
+from inc_animal_pose.methods.step import Step
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import write_json
+from mmfauna_data.labels import species_name
+from mmfauna_data.paths import refuse_overwrite
 from mmfauna_runtime.tensors import read_tensors, write_checkpoint, write_tensors
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from mmengine.runner import Runner
 from mmpose.registry import LOOPS
 
-from inc_animal_pose.engine.steps import StepLoop
-from inc_animal_pose.labels import Labels, split_labels
-from inc_animal_pose.memory.crop import Crop, cut_crops, picture_digest
-from inc_animal_pose.models.fitting import fit_to_skeleton
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.progress import notice
+from inc_animal_pose.datasets.crop import Crop, cut_crops, picture_digest
+from inc_animal_pose.engine.step_loop import StepLoop
+from inc_animal_pose.models.resize_head import fit_to_skeleton
+from mmfauna_data.errors import UserError
+from mmfauna_data.labels import Labels, split_labels
+from mmfauna_data.progress import notice
 
 #: The share of a species' pictures that is held out, if it has `ENOUGH_PICTURES`.
 HELD_OUT_SHARE, ENOUGH_PICTURES = 0.1, 20

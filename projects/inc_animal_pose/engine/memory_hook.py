@@ -12,11 +12,11 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 
-from inc_animal_pose.engine.step import Step
 from inc_animal_pose.memory.selectors import Selector
 from inc_animal_pose.memory.store import Memory, share
+from inc_animal_pose.methods.step import Step
 from inc_animal_pose.registry import SELECTORS
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 
 @HOOKS.register_module()

@@ -18,15 +18,15 @@ from mmpose.registry import DATASETS
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from inc_animal_pose.datasets.crops import AnimalCrops, CropDataset, Entry
+from inc_animal_pose.datasets.crop import Crop
+from inc_animal_pose.datasets.crop_dataset import AnimalCrops, CropDataset, Entry
 from inc_animal_pose.datasets.views import FrozenViews
-from inc_animal_pose.engine.batch import Batch
-from inc_animal_pose.engine.step import Loss, Step
-from inc_animal_pose.memory.crop import Crop
+from inc_animal_pose.methods.batch import Batch
+from inc_animal_pose.methods.step import Loss, Step
 from inc_animal_pose.models.frozen import FeatureCache, is_frozen
 from inc_animal_pose.seeding import derive_seed
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.progress import progress
+from mmfauna_data.errors import UserError
+from mmfauna_data.progress import progress
 
 # Ranks get equal shares, and MMEngine drops the repeats that pad them before it scores.
 _IN_ORDER = {"type": "DefaultSampler", "shuffle": False, "round_up": True}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.stored import self_contained
 
 _DATASET = ("pipeline", "exemplar_augmentations", "replay_share", "views", "min_views")

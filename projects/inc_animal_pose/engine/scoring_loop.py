@@ -9,7 +9,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner, TestLoop
 from mmpose.registry import LOOPS
 
-from inc_animal_pose.models.fitting import fit_to_skeleton
+from inc_animal_pose.models.resize_head import fit_to_skeleton
 
 
 @LOOPS.register_module()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from inc_animal_pose import selection
-from inc_animal_pose.memory.crop import Crop
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.selectors import Selector, poses_of
 from inc_animal_pose.memory.store import Memory
 from inc_animal_pose.registry import SELECTORS

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from inc_animal_pose.memory.crop import Crop
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.store import Memory
 from inc_animal_pose.registry import SELECTORS
 from inc_animal_pose.selection import pose_features, rbf_kdpp

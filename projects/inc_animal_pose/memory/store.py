@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from inc_animal_pose.memory.crop import Crop
+from inc_animal_pose.datasets.crop import Crop
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 import torch
 from mmpose.registry import MODELS
 
-from inc_animal_pose.engine.batch import Batch
-from inc_animal_pose.engine.step import Step
 from inc_animal_pose.methods.base import Method
+from inc_animal_pose.methods.batch import Batch
+from inc_animal_pose.methods.step import Step
 from inc_animal_pose.registry import METHODS
 
 

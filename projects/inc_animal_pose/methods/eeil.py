@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from inc_animal_pose.engine.batch import Batch
-from inc_animal_pose.engine.step import Step
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.baselines import NearestToMean
-from inc_animal_pose.memory.crop import Crop
 from inc_animal_pose.memory.store import Memory
+from inc_animal_pose.methods.batch import Batch
 from inc_animal_pose.methods.icarl import ICaRL
+from inc_animal_pose.methods.step import Step
 from inc_animal_pose.registry import METHODS
 
 

@@ -2,9 +2,9 @@
 
 import torch
 
-from inc_animal_pose.engine.batch import Batch
-from inc_animal_pose.engine.step import Step
 from inc_animal_pose.methods.base import Method
+from inc_animal_pose.methods.batch import Batch
+from inc_animal_pose.methods.step import Step
 from inc_animal_pose.registry import METHODS
 
 

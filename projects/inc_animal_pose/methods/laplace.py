@@ -11,13 +11,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from inc_animal_pose.engine.batch import Batch
-from inc_animal_pose.engine.step import Step
-from inc_animal_pose.memory.crop import with_scenes
+from inc_animal_pose.datasets.crop import with_scenes
 from inc_animal_pose.methods.base import Method
+from inc_animal_pose.methods.batch import Batch
+from inc_animal_pose.methods.step import Step
 from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
 from inc_animal_pose.registry import METHODS
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 _BATCH = 4  # Every member of an ensemble keeps its activations for every sample.
 

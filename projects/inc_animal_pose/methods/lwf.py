@@ -2,7 +2,7 @@
 
 import torch
 
-from inc_animal_pose.engine.batch import Batch
+from inc_animal_pose.methods.batch import Batch
 from inc_animal_pose.methods.distillation import Distillation
 from inc_animal_pose.registry import METHODS
 

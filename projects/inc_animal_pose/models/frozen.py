@@ -10,7 +10,7 @@ import torch
 from cachetools import LRUCache
 from torch import nn
 
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.tensors import read_tensors, write_tensors
 
 #: One (C, H, W) map per output of the backbone.

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from inc_animal_pose.labels import Labels, Skeleton
-from mmfauna_runtime.files import read_json, write_json
+from mmfauna_data.files import read_json, write_json
+from mmfauna_data.labels import Labels, Skeleton
 from mmfauna_runtime.stored import check_types
 
 #: "box": labelled boxes. "keypoints": boxes drawn around the keypoints. "frame": those, and whole

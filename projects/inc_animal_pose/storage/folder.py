@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from inc_animal_pose.storage.description import Description
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import read_json, write_json
-from mmfauna_runtime.locking import only_writer
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import read_json, write_json
+from mmfauna_data.locking import only_writer
 
 FORMAT, VERSION = "mmfauna-pose-model", 1
 _STEP = re.compile(r"step-\d+-[0-9a-f]{8}")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from inc_animal_pose.labels import Skeleton
-from inc_animal_pose.memory.crop import Crop
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.store import Memory
 from inc_animal_pose.storage.description import Description
-from mmfauna_runtime.files import read_json, write_json
+from mmfauna_data.files import read_json, write_json
+from mmfauna_data.labels import Skeleton
 from mmfauna_runtime.tensors import read_tensors, write_tensors
 
 _ARRAYS = ("box", "keypoints", "labelled")

@@ -8,7 +8,7 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 
 import torch
 
-from inc_animal_pose.models.fitting import fitted_config
+from inc_animal_pose.models.resize_head import fitted_config
 from inc_animal_pose.storage.description import Description
 from mmfauna_runtime.backbones import HubBackbone
 from mmfauna_runtime.tensors import read_tensors, write_tensors

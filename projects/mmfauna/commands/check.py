@@ -18,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from inc_animal_pose.labels import read_labels
-    from inc_animal_pose.labels.checking import check_labels
-    from inc_animal_pose.labels.drawing import contact_sheet
-    from inc_animal_pose.labels.overview import count_table, describe_flips, sample_animals
-    from mmfauna_runtime.images import write_image
-    from mmfauna_runtime.paths import refuse_overwrite
+    from mmfauna_data.drawing import contact_sheet
+    from mmfauna_data.images import write_image
+    from mmfauna_data.labels import read_labels
+    from mmfauna_data.labels.check import check_labels
+    from mmfauna_data.labels.overview import count_table, describe_flips, sample_animals
+    from mmfauna_data.paths import refuse_overwrite
 
     labels = read_labels(args.labels, species=args.species, images=args.images)
     refuse_overwrite([args.sheet], labels.files)

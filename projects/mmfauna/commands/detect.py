@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from glvm_det.parts.drawing import draw_detections, draw_model
     from mmfauna.detection import detect, detections_as_coco, open_detector
-    from mmfauna_runtime.files import write_json
-    from mmfauna_runtime.images import find_images, read_image, write_image
-    from mmfauna_runtime.paths import mirrored
-    from mmfauna_runtime.progress import progress
+    from mmfauna_data.files import write_json
+    from mmfauna_data.images import find_images, read_image, write_image
+    from mmfauna_data.paths import mirrored
+    from mmfauna_data.progress import progress
 
     paths = list(dict.fromkeys(find_images(args.inputs)))
     renders = mirrored(paths, args.render) if args.render and paths else {}
@@ -65,9 +65,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _check(args: argparse.Namespace, paths: list[Path], renders: list[Path]) -> None:
     """Refuse, before the work, whatever would stop it halfway or overwrite an input."""
-    from mmfauna_runtime.errors import UserError
-    from mmfauna_runtime.images import image_size
-    from mmfauna_runtime.paths import refuse_overwrite, require_writable
+    from mmfauna_data.errors import UserError
+    from mmfauna_data.images import image_size
+    from mmfauna_data.paths import refuse_overwrite, require_writable
 
     if not paths:
         raise UserError(f"There are no images in {args.inputs[0]}. Name images or their folder.")

@@ -18,6 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfauna.exporting import export
+    from mmfauna.pose.export import export
 
     print(*export(args.model, args.out), sep="\n")

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfauna.describing import environment, info
+    from mmfauna.pose.info import environment, info
 
     if args.model:
         model = info(args.model)

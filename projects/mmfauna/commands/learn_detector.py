@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfauna.detector_learning import learn_detector
+    from mmfauna.detection.learn import learn_detector
 
     options = {name: getattr(args, name) for name in ("images", "config", "replace", "seed")}
     print(learn_detector(args.labels, args.name, args.model, **options))

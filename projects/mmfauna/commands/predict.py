@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfauna.prediction import predict
+    from mmfauna.inference.predict import predict
 
     results = predict(
         [*args.inputs, *filter(None, [args.images])],
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _warn(results: "Results") -> None:
-    from mmfauna_runtime.progress import notice
+    from mmfauna_data.progress import notice
 
     if results.problems:
         notice(f"warning: Files with a fault: {len(results.problems)}, as above.")

@@ -14,12 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from inc_animal_pose.labels import read_labels
-    from inc_animal_pose.labels.drawing import contact_sheet
-    from inc_animal_pose.labels.writing import write_labels
-    from mmfauna.selecting import select
-    from mmfauna_runtime.images import write_image
-    from mmfauna_runtime.paths import refuse_overwrite
+    from mmfauna.pose.select import select
+    from mmfauna_data.drawing import contact_sheet
+    from mmfauna_data.images import write_image
+    from mmfauna_data.labels import read_labels
+    from mmfauna_data.labels.formats.coco_writer import write_labels
+    from mmfauna_data.paths import refuse_overwrite
 
     labels = read_labels(args.labels, species=args.species, images=args.images)
     refuse_overwrite([args.out, args.sheet], labels.files)

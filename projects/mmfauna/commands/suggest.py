@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfauna.suggestion import suggest
+    from mmfauna.inference.suggest import suggest
 
     results = suggest(
         args.inputs,

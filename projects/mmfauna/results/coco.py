@@ -7,9 +7,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from inc_animal_pose.labels import Picture, Skeleton
-from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna.results.model import Pose, Results
+from mmfauna_data.labels import Picture, Skeleton
+from mmfauna_data.pictures import VideoFrame
 
 _Record = dict[str, Any]
 _DOUBTFUL, _SURE = 1, 2

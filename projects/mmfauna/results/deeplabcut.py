@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from pathlib import Path
 
-from inc_animal_pose.labels import Picture
-from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna.results.model import Pose, Results
-from mmfauna_runtime.files import csv_text
+from mmfauna_data.files import csv_text
+from mmfauna_data.labels import Picture
+from mmfauna_data.pictures import VideoFrame
 
 _SCORER = "mmfauna"
 _Row = tuple[str, list[Pose]]

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from inc_animal_pose.labels import Picture, Skeleton
-from inc_animal_pose.labels.drawing import MIN_SCORE
+from mmfauna_data.drawing import MIN_SCORE
+from mmfauna_data.labels import Picture, Skeleton
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,6 +22,7 @@ class Found:
         box: (4,) xmin, ymin, xmax, ymax.
         box_score: In the detector's own unit. None for a guess, which the pose must bear out.
         identity: From 1. It stays with the animal through a video, and is None in images.
+        individual: The name of that identity, where the model's labels named its individuals.
         number: Its place in the label file that gave the box, from 0.
     """
 
@@ -29,6 +30,7 @@ class Found:
     box: NDArray[np.float32]
     box_score: float | None = 1.0
     identity: int | None = None
+    individual: str | None = None
     number: int | None = None
 
 
@@ -37,10 +39,16 @@ class Pose(Found):
     """An animal with its (K, 2) `keypoints`, in pixels, and their (K,) `scores`, from 0 to 1.
 
     A keypoint that was never labelled on the animal's species scores zero.
+
+    Attributes:
+        appearance: (D,) what the animal looks like, for knowing it again. Unit length.
+        likeness: For each individual that the labels named, the log-probability that it is this.
     """
 
     keypoints: NDArray[np.float32]
     scores: NDArray[np.float32]
+    appearance: NDArray[np.float32] | None = None
+    likeness: Mapping[str, float] | None = None
 
     @property
     def score(self) -> float:

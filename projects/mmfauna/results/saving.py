@@ -7,9 +7,9 @@ from mmfauna.results.coco import write_coco
 from mmfauna.results.deeplabcut import write_deeplabcut
 from mmfauna.results.model import Results
 from mmfauna.results.sleap import write_sleap
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import replacing
-from mmfauna_runtime.paths import refuse_overwrite, require_writable
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import replacing
+from mmfauna_data.paths import refuse_overwrite, require_writable
 
 _WRITERS: dict[str, Callable[[Results, Path], None]] = {
     ".json": write_coco,

@@ -12,9 +12,9 @@ import h5py
 import numpy as np
 import sleap_io
 
-from inc_animal_pose.labels import Picture, Skeleton
-from inc_animal_pose.labels.pictures import VideoFrame
 from mmfauna.results.model import Results
+from mmfauna_data.labels import Picture, Skeleton
+from mmfauna_data.pictures import VideoFrame
 
 _PREDICTED = 1
 _NONE = -1

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from pathlib import Path
 
-from inc_animal_pose.labels import Picture
-from inc_animal_pose.labels.pictures import VideoFrame
-from mmfauna.footage import Footage
 from mmfauna.results.deeplabcut import write_deeplabcut
 from mmfauna.results.model import Results
 from mmfauna.results.sleap import write_sleap
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.files import replacing
-from mmfauna_runtime.images import write_image
-from mmfauna_runtime.paths import safe_name
+from mmfauna_data.errors import UserError
+from mmfauna_data.files import replacing
+from mmfauna_data.frames import FrameSource
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import Picture
+from mmfauna_data.paths import safe_name
+from mmfauna_data.pictures import VideoFrame
 
 
 def check_target(path: Path) -> None:
@@ -23,7 +23,7 @@ def check_target(path: Path) -> None:
         raise UserError(f"{path} can't hold frames to label. Name a .slp file or a new folder.")
 
 
-def save_for_labelling(results: Results, footage: Footage, path: Path) -> None:
+def save_for_labelling(results: Results, footage: FrameSource, path: Path) -> None:
     """Write a SLEAP project if `path` ends in .slp, and else DeepLabCut's ``labeled-data``."""
     if path.suffix.lower() == ".slp":
         with replacing(path) as partial:

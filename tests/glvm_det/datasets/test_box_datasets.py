@@ -6,7 +6,7 @@ from mmdet.datasets import VOCDataset
 from mmdet.registry import DATASETS
 
 import glvm_det.datasets.registered  # noqa: F401
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 from mmfauna_runtime.running import load_config
 
 

@@ -8,7 +8,7 @@ from glvm_det.datasets.coco import read_coco_boxes, write_coco_boxes
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage, class_names
 from glvm_det.datasets.pets import read_pet_heads
 from glvm_det.datasets.voc import read_voc_split, read_voc_xml
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 XML = """<annotation><object><name> cow </name>
 <part><name>head</name><bndbox><xmin>3</xmin><ymin>3</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></part>

@@ -17,7 +17,7 @@ from glvm_det.generated import write_lookalikes
 from glvm_det.models.part_detector import HOGPyramid
 from glvm_det.parts.storage import load_detector
 from glvm_det.training.recipe import Recipe
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.running import build_runner, load_config
 
 CONFIGS = Path(__file__).parents[3] / "configs/detection"

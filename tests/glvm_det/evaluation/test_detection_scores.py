@@ -12,7 +12,7 @@ from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
 from glvm_det.evaluation.errors import false_positive_kinds, false_positive_shares
 from glvm_det.evaluation.metric import DetectionReport
 from glvm_det.evaluation.precision import Scored, average_precision, match_detections
-from mmfauna_runtime.images import read_image
+from mmfauna_data.images import read_image
 
 
 def scene(seed, count=40, noise=6):

@@ -11,7 +11,7 @@ from glvm_det.features.backbone import BackboneFeatures, Framing
 from glvm_det.features.cache import ArrayCache, digest
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.models.backbone_pyramid import BackbonePyramid
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 
 VIT = dict(
     model_type="dinov2",

@@ -5,8 +5,8 @@ import pytest
 from glvm_det.features.hog import HOG_MIRROR, HOG_PADDING, HogFeatures, hog
 from glvm_det.features.resizing import resize
 from glvm_det.parts.model import mirror_cells
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
 
 
 def noise(height, width, seed=0):

@@ -11,8 +11,8 @@ from mmdet.apis import inference_detector, init_detector
 from PIL import Image
 
 from glvm_det.parts.storage import load_detector
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
 from mmfauna_runtime.running import build_runner, load_config
 
 CONFIG = "configs/detection/evaluate_voc.py"

@@ -9,8 +9,8 @@ from safetensors import safe_open
 
 from glvm_det.parts.drawing import AGAINST, FOR, OBJECT, draw_detections, draw_model
 from glvm_det.parts.storage import detector_from_bytes, load_detector, save_detector
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
 
 
 @pytest.fixture

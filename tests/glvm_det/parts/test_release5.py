@@ -7,11 +7,11 @@ import pytest
 from scipy.io import savemat
 
 from glvm_det.datasets.voc import read_voc_split
-from glvm_det.evaluation.overlap import box_iou
 from glvm_det.parts.matlab import read_variables
 from glvm_det.parts.storage import load_detector, save_detector
-from mmfauna_runtime.errors import UserError
-from mmfauna_runtime.images import read_image
+from mmfauna_data.boxes import box_iou
+from mmfauna_data.errors import UserError
+from mmfauna_data.images import read_image
 
 
 def saved(variables, **options):

@@ -7,7 +7,6 @@ import pytest
 
 from glvm_det.datasets.coco import read_coco_boxes
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
-from glvm_det.evaluation.overlap import box_iou
 from glvm_det.evaluation.precision import Scored, average_precision, match_detections
 from glvm_det.features.hog import HOG_MIRROR, HogFeatures
 from glvm_det.generated import write_lookalikes
@@ -19,7 +18,8 @@ from glvm_det.training.recipe import Recipe
 from glvm_det.training.roots import face_one_way
 from glvm_det.training.scenes import class_scenes
 from glvm_det.training.trainer import ClassTrainer, train_class
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.boxes import box_iou
+from mmfauna_data.errors import UserError
 
 HOG = HogFeatures(interval=4)
 QUICK = Recipe(

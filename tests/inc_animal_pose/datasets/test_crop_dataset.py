@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import inc_animal_pose.plugin  # noqa: F401
-from inc_animal_pose.datasets.crops import AnimalCrops, CropDataset, Entry
+from inc_animal_pose.datasets.crop_dataset import AnimalCrops, CropDataset, Entry
 
 FLIP = {"type": "mmpose.RandomFlip", "prob": 1.0}
 PIPELINE = [

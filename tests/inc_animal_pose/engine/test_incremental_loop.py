@@ -4,10 +4,10 @@ import shutil
 import pytest
 import torch
 
-from inc_animal_pose.engine.batch import Batch
+from inc_animal_pose.methods.batch import Batch
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
-from mmfauna_runtime.errors import UserError
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.running import build_runner
 
 

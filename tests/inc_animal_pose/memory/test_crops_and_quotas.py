@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inc_animal_pose.labels import read_labels
-from inc_animal_pose.memory.crop import Window, cut_crops
+from inc_animal_pose.datasets.crop import Window, cut_crops
 from inc_animal_pose.memory.selectors import RBFKDPP, poses_of
 from inc_animal_pose.memory.store import Memory, share
 from inc_animal_pose.selection import rbf_kdpp
+from mmfauna_data.labels import read_labels
 
 
 @settings(derandomize=True, deadline=None)

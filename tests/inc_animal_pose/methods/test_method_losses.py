@@ -12,10 +12,10 @@ from mmpose.models.losses import KeypointMSELoss
 from torch import nn
 
 import inc_animal_pose.plugin  # noqa: F401
-from inc_animal_pose.engine.batch import Batch
-from inc_animal_pose.engine.step import Step
-from inc_animal_pose.memory.crop import Crop
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.store import Memory
+from inc_animal_pose.methods.batch import Batch
+from inc_animal_pose.methods.step import Step
 from inc_animal_pose.registry import METHODS
 
 KEYPOINTS, CHANNELS, SIDE = 3, 4, 5

@@ -7,15 +7,15 @@ from mmpose.structures import PoseDataSample
 from torch.nn import functional
 
 import inc_animal_pose.plugin  # noqa: F401
-from inc_animal_pose.labels import Skeleton
 from inc_animal_pose.models.codec import SoftmaxHeatmap
-from inc_animal_pose.models.fitting import fit_to_skeleton
 from inc_animal_pose.models.frozen import FeatureCache
 from inc_animal_pose.models.losses import (
     DistillationLoss,
     SoftmaxDistillationLoss,
     SoftmaxHeatmapLoss,
 )
+from inc_animal_pose.models.resize_head import fit_to_skeleton
+from mmfauna_data.labels import Skeleton
 from mmfauna_runtime.running import load_config
 
 CODEC = SoftmaxHeatmap((120, 96), (30, 24), sigma=3.0, bandwidth=3.0)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from inc_animal_pose.labels import read_labels
 from inc_animal_pose.selection import default_gamma, kdpp, pose_features, rbf_kdpp
+from mmfauna_data.labels import read_labels
 
 
 def kernel(rows, gamma):

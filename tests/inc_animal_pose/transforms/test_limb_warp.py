@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.interpolate import RBFInterpolator
 
-from inc_animal_pose.labels import read_labels
 from inc_animal_pose.transforms.limbs import control_points, swing_limbs, swung_pose
 from inc_animal_pose.transforms.spline import source_map, warp_image
+from mmfauna_data.labels import read_labels
 
 LIMBS = [(1, 2, 3), (4, 5, 6)]
 POSE = np.array([[40, 50], [70, 110], [66, 150], [72, 190], [170, 110], [180, 150], [170, 190.0]])

@@ -1,0 +1,88 @@
+"""Pictures of what a run remembered, and of where it went most wrong."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import cv2
+import numpy as np
+from mmpose.registry import DATASETS
+from numpy.typing import NDArray
+
+from inc_animal_pose.datasets.crop import Crop
+from inc_animal_pose.evaluation.scores import Answer, pck
+from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.storage.learned import Learned
+from inc_animal_pose.studies.results import Finished
+from mmfauna_data.drawing import draw_poses
+from mmfauna_data.files import read_json
+from mmfauna_data.labels import Skeleton
+
+#: How many exemplars of each species, how many species, and how many mistakes are shown.
+EXEMPLARS, SPECIES, MISTAKES = 8, 10, 8
+_SIDE, _MARGIN = 128, 1.15
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The first few of a species' `count` exemplars, as data URLs."""
+
+    species: str
+    count: int
+    pictures: list[str]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A validation animal with its labels and with the prediction, as data URLs."""
+
+    species: str
+    pck: float
+    labelled: str
+    predicted: str
+
+
+def gallery_of(done: Finished) -> tuple[list[Shelf], list[Mistake]]:
+    """The memory at the end of a run, and the validation animals with the most points wrong."""
+    with ModelFolder(done.folder / "model").reading() as stored:
+        learned = Learned.read(stored)
+    skeleton = learned.description.skeleton
+    shelves = [
+        Shelf(name, len(crops), [_drawn(crop, skeleton) for crop in crops[:EXEMPLARS]])
+        for name, crops in list(learned.memory.by_species().items())[:SPECIES]
+        if crops
+    ]
+    guesses = read_json(done.folder / "predictions.json")
+    dataset = DATASETS.build(done.run.config["val_dataloader"]["dataset"])
+    exam = [
+        c for name in learned.description.species for c in dataset.exact_crops([name], skeleton)
+    ]
+    graded = [(crop, _pck(crop, np.array(guesses[crop.key]))) for crop in exam]
+    graded.sort(key=lambda pair: (pair[1] - 100) * pair[0].labelled.sum())
+    mistakes = [
+        Mistake(
+            crop.species, score, _drawn(crop, skeleton), _drawn(crop, skeleton, guesses[crop.key])
+        )
+        for crop, score in graded[:MISTAKES]
+    ]
+    return shelves, mistakes
+
+
+def _pck(crop: Crop, guess: NDArray[np.float32]) -> float:
+    scores = np.ones(len(guess), np.float32)
+    answer = Answer(crop.key, crop.species, guess, scores, crop.keypoints, crop.labelled, crop.box)
+    return pck([answer])[0]
+
+
+def _drawn(crop: Crop, skeleton: Skeleton, guess: list[list[float]] | None = None) -> str:
+    """A thumbnail with the crop's labelled points, or with the guesses at them."""
+    low, high = crop.box.reshape(2, 2)
+    scale = _SIDE / (_MARGIN * float((high - low).max()))
+    shift = (_SIDE - scale * (low + high)) / 2
+    small = cv2.resize(crop.pixels(), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    tile = cv2.warpAffine(small, np.column_stack([np.eye(2), shift]), (_SIDE, _SIDE))
+    points = scale * (crop.keypoints if guess is None else np.array(guess)) + shift
+    drawn = draw_poses(np.asarray(tile, np.uint8), skeleton, points, crop.labelled)
+    _, jpeg = cv2.imencode(".jpg", drawn[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 75))
+    return f"data:image/jpeg;base64,{b64encode(jpeg.tobytes()).decode()}"

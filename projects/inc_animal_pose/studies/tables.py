@@ -1,0 +1,109 @@
+"""A study's results as Markdown, LaTeX and CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+from inc_animal_pose.studies.results import Results, Row, Spread
+from mmfauna_data.files import csv_text
+
+_LATEX_SYMBOLS = {"±": "pm", "α": "alpha", "β": "beta", "γ": "gamma", "λ": "lambda"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of plain text, with the variants down the first column."""
+
+    caption: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def tables_of(setting: str, rows: Sequence[Row]) -> tuple[Table, Table]:
+    """A setting's PCK after each step, and its summary figures."""
+    lead = f"{setting}: " if setting else ""
+    curves = _table(f"{lead}PCK@0.05 on the species seen so far", rows, [r.curve for r in rows])
+    if all(row.steps == rows[0].steps for row in rows):
+        named = [f"{number}: {species}" for number, species in enumerate(rows[0].steps)]
+        curves = Table(curves.caption, [*curves.headers[:2], *named], curves.rows)
+    return curves, _table(f"{lead}The whole run", rows, [row.summary for row in rows])
+
+
+def as_markdown(title: str, results: Results) -> str:
+    """Means ± standard deviations, under headings."""
+
+    def text(cells: Sequence[str]) -> list[str]:
+        return [re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(cell.split())) for cell in cells]
+
+    parts = [f"# {text([title])[0]}"]
+    for table in _all_tables(results):
+        body = _laid_out(text(table.headers), [text(row) for row in table.rows], "pipe")
+        parts += [f"## {text([table.caption])[0]}", body]
+    return "\n\n".join(parts) + "\n"
+
+
+def as_latex(results: Results) -> str:
+    """One `tabular` for each table, for a document that uses booktabs."""
+    latex = "\n\n".join(
+        f"% {' '.join(table.caption.split())}\n"
+        + _laid_out(table.headers, table.rows, "latex_booktabs")
+        for table in _all_tables(results)
+    )
+    return latex.translate({ord(c): f"$\\{name}$" for c, name in _LATEX_SYMBOLS.items()}) + "\n"
+
+
+def as_csv(results: Results) -> str:
+    """One line for each setting, variant and figure."""
+    lines = [
+        (setting, row.variant, name, spread.mean, spread.deviation, len(row.seeds))
+        for setting, rows in results.items()
+        for row in rows
+        for name, spread in (row.curve | row.summary).items()
+        if spread
+    ]
+    return _csv([("setting", "variant", "figure", "mean", "std", "seeds"), *lines])
+
+
+def runs_as_csv(results: Results) -> str:
+    """One line for each run and figure, with the run's folder, for paired comparisons."""
+    lines = [
+        (setting, row.variant, done.run.seed, name, value, f"runs/{done.folder.name}")
+        for setting, rows in results.items()
+        for row in rows
+        for done in row.seeds
+        for name, value in (done.curve | done.summary).items()
+        if value is not None
+    ]
+    return _csv([("setting", "variant", "seed", "figure", "value", "folder"), *lines])
+
+
+def _table(
+    caption: str, rows: Sequence[Row], figures: Sequence[Mapping[str, Spread | None]]
+) -> Table:
+    names = dict.fromkeys(name for own in figures for name in own)
+    cells = [
+        [row.variant, str(len(row.seeds)), *(str(own.get(name) or "-") for name in names)]
+        for row, own in zip(rows, figures, strict=True)
+    ]
+    return Table(caption, ["Variant", "Seeds", *names], cells)
+
+
+def _all_tables(results: Results) -> Iterator[Table]:
+    for setting, rows in results.items():
+        yield from tables_of(setting, rows)
+
+
+def _laid_out(headers: Sequence[str], rows: Sequence[Sequence[str]], style: str) -> str:
+    align = ["left"] + ["right"] * (len(headers) - 1)
+    return tabulate(rows, headers, style, disable_numparse=True, colalign=align)
+
+
+def _csv(lines: Sequence[Sequence[object]]) -> str:
+    text = io.StringIO()
+    cells = ([csv_text(x) if isinstance(x, str) else x for x in line] for line in lines)
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    return text.getvalue()

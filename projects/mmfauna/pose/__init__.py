@@ -1,0 +1,1 @@
+"""The commands that make, score and export a pose model."""

@@ -1,0 +1,1 @@
+"""Files, images, video, boxes and labels. Nothing here loads torch."""
