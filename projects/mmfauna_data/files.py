@@ -23,16 +23,29 @@ def replacing(path: str | Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
     try:
-        yield partial
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(partial)) and error.errno:
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
+        with naming_errors(path):
+            yield partial
+            move_into_place(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def move_into_place(partial: Path, path: Path) -> None:
+    """Rename a finished file, so that even a power cut leaves the old one or the new one whole."""
+    with partial.open("r+b") as written:
+        os.fsync(written.fileno())
+    partial.replace(path)
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Name `path` in an OSError, such as a full disk, that names a temporary file or none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or ".partial" in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:

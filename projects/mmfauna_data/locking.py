@@ -1,7 +1,7 @@
 """Taking turns with other runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -9,17 +9,37 @@ from filelock import FileLock, Timeout
 from mmfauna_data.progress import notice
 
 
+class BusyError(Exception):
+    """Another process holds the lock."""
+
+
 @contextmanager
-def only_writer(model: Path, lock_file: Path) -> Iterator[None]:
-    """Wait for any other process that is changing `model`. The lock dies with its process."""
+def only_writer(
+    target: Path, lock_file: Path, *, wait: bool = True, remove: bool = False
+) -> Iterator[None]:
+    """Keep other processes from changing `target`. The lock dies with its process.
+
+    Args:
+        target: What is protected, for the message.
+        lock_file: The file to lock.
+        wait: Whether to wait for a process that has the lock, or raise `BusyError`.
+        remove: Whether to delete `lock_file` at the end.
+    """
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file, is_singleton=True)
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        notice(f"Waiting for another run that is using {model}.")
+        if not wait:
+            raise BusyError(target) from None
+        notice(f"Waiting for another run that is using {target}.")
         lock.acquire()
     try:
         yield
     finally:
+        if remove:
+            # Once released, the file could be another run's lock. Windows refuses to delete an
+            # open file, and there filelock deletes it on release.
+            with suppress(OSError):
+                lock_file.unlink()
         lock.release()

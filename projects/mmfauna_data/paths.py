@@ -3,8 +3,10 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable
-from pathlib import Path
+import tempfile
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
 
 from mmfauna_data.errors import UserError
 
@@ -21,9 +23,47 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 def mirrored(paths: Iterable[Path], target: Path) -> dict[Path, Path]:
     """Each file's place in a copy of their folder tree at `target`, so namesakes stay apart."""
-    folders = {path: path.parent.resolve() for path in paths}
-    root = os.path.commonpath(list(folders.values()))
-    return {path: target / own.relative_to(root) / path.name for path, own in folders.items()}
+    paths = list(paths)
+    tails = below_common_folder([path.parent.resolve() for path in paths])
+    return {path: target / tail / path.name for path, tail in zip(paths, tails, strict=True)}
+
+
+def below_common_folder(folders: Sequence[PurePath]) -> list[PurePath]:
+    """Each absolute path, less the start that all share. Different drives become folders."""
+    shared = len(os.path.commonprefix([folder.parts for folder in folders]))
+    if shared:
+        return [PurePath(*folder.parts[shared:]) for folder in folders]
+    return [PurePath(re.sub(r"\W+", "_", f.drive).strip("_"), *f.parts[1:]) for f in folders]
+
+
+def relative_path(path: str | PurePath, start: str | PurePath) -> str:
+    """`path` as seen from the folder `start`, with forward slashes. Absolute on another drive."""
+    try:
+        return os.path.relpath(path, start).replace(os.sep, "/")
+    except ValueError:
+        return os.path.abspath(path).replace(os.sep, "/")  # noqa: PTH100
+
+
+def hidden_beside(path: Path, purpose: str) -> Path:
+    """A hidden name in the folder of `path`, the same each time, for work towards that file."""
+    return path.with_name(f".{safe_name(path.name)}.{purpose}")
+
+
+def cache_folder() -> Path:
+    """The user's cache folder for MMFauna, or a temporary one where home is read-only."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folder = Path(caches, "mmfauna")
+    with suppress(OSError):
+        if folder.is_absolute():
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    user = os.getuid() if hasattr(os, "getuid") else "cache"
+    folder = Path(tempfile.gettempdir(), f"mmfauna-{user}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if hasattr(os, "getuid") and folder.lstat().st_uid != user:
+        raise PermissionError(f"{folder} is someone else's. Set XDG_CACHE_HOME to your own folder.")
+    return folder
 
 
 def refuse_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
