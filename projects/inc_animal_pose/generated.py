@@ -15,8 +15,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfauna_data.files import write_json
+from mmfauna_data.boxes import xywh_to_xyxy
 from mmfauna_data.images import write_image
+from mmfauna_data.labels import Animal, Labels, Picture, Skeleton
+from mmfauna_data.labels.formats.coco_writer import write_labels
 from mmfauna_data.labels.known import LIMBS, PAPER_KEYPOINTS
 from mmfauna_data.paths import safe_name
 
@@ -252,35 +254,19 @@ def write_quadrupeds(
     Image names start with their species. A species' pictures don't depend on the other species.
     """
     folder = Path(folder)
-    skeleton = {
-        "keypoints": list(PAPER_KEYPOINTS),
-        "skeleton": [[PAPER_KEYPOINTS.index(name) + 1 for name in edge] for edge in _EDGES],
-    }
-    categories = [{"id": i, "name": name, **skeleton} for i, name in enumerate(species, 1)]
+    skeleton = Skeleton.from_names(PAPER_KEYPOINTS, _EDGES)
     for split, count in (("train", train), ("val", val)):
-        images: list[dict[str, Any]] = []
-        annotations = []
-        for category, name in enumerate(species, 1):
+        animals = []
+        for name in species:
             rng = np.random.default_rng([seed, zlib.crc32(f"{name} {split}".encode())])
             for number in range(count):
                 pixels, keypoints, box = draw_quadruped(name, rng)
-                file_name = f"{safe_name(name)}_{split}_{number:04d}.jpg"
-                write_image(folder / "images" / file_name, pixels)
-                index = len(images) + 1
-                images.append(
-                    {"id": index, "file_name": file_name, "width": WIDTH, "height": HEIGHT}
-                )
-                annotations.append(
-                    {
-                        "id": index,
-                        "image_id": index,
-                        "category_id": category,
-                        "bbox": box,
-                        "area": box[2] * box[3],
-                        "iscrowd": 0,
-                        "num_keypoints": len(keypoints),
-                        "keypoints": [v for x, y in keypoints.round(2).tolist() for v in (x, y, 2)],
-                    }
-                )
-        content = {"images": images, "annotations": annotations, "categories": categories}
-        write_json(folder / f"{split}.json", content, indent=None)
+                image = folder / "images" / f"{safe_name(name)}_{split}_{number:04d}.jpg"
+                write_image(image, pixels)
+                picture = Picture(image, image.name, (WIDTH, HEIGHT))
+                edges = xywh_to_xyxy(box).astype(np.float32)
+                points = keypoints.round(2).astype(np.float32)
+                animals.append(Animal(picture, name, edges, points, np.ones(len(points), bool)))
+        path = folder / f"{split}.json"
+        labels = Labels(path, skeleton, tuple(a.picture for a in animals), tuple(animals))
+        write_labels(labels, path, folder / "images")

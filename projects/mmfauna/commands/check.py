@@ -22,13 +22,13 @@ def run(args: argparse.Namespace) -> None:
     from mmfauna_data.images import write_image
     from mmfauna_data.labels import read_labels
     from mmfauna_data.labels.check import check_labels
-    from mmfauna_data.labels.overview import count_table, describe_flips, sample_animals
+    from mmfauna_data.labels.overview import count_table, sample_animals
     from mmfauna_data.paths import refuse_overwrite
 
     labels = read_labels(args.labels, species=args.species, images=args.images)
     refuse_overwrite([args.sheet], labels.files)
     report = check_labels(labels)
-    print(count_table(labels), describe_flips(labels.skeleton), sep="\n\n", end="\n\n")
+    print(count_table(labels), labels.skeleton.describe_flips(), sep="\n\n", end="\n\n")
     print("\n".join(report.findings) or "No faults found.")
     report.raise_if_untrainable()
     sheet = args.sheet or Path(tempfile.mkdtemp(prefix="mmfauna-"), "contact-sheet.jpg")

@@ -6,7 +6,6 @@ import numpy as np
 from tabulate import tabulate
 
 from mmfauna_data.labels.model import Animal, Labels
-from mmfauna_data.labels.skeleton import Skeleton
 
 _SPECIES_PER_TABLE = 8
 
@@ -24,13 +23,6 @@ def count_table(labels: Labels) -> str:
         header, *rows = zip(titles, *columns[start : start + _SPECIES_PER_TABLE], strict=True)
         tables.append(tabulate(rows, header, disable_numparse=[0]))
     return "\n\n".join(tables)
-
-
-def describe_flips(skeleton: Skeleton) -> str:
-    """Say which keypoints trade places when a training image is mirrored."""
-    if skeleton.flip_pairs is None:
-        return "The flip pairs are not known, so images will not be flipped."
-    return f"Flip pairs: {', '.join(map('/'.join, skeleton.flip_pairs)) or 'none'}."
 
 
 def sample_animals(labels: Labels, count: int = 36) -> list[Animal]:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from mmfauna_data.boxes import box_around
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.formats.coco import read_coco
 from mmfauna_data.labels.formats.deeplabcut import read_deeplabcut_project, read_deeplabcut_table
 from mmfauna_data.labels.formats.parsing import read_yaml
 from mmfauna_data.labels.formats.sleap import read_sleap
 from mmfauna_data.labels.formats.yolo import read_yolo
-from mmfauna_data.labels.model import UNNAMED, Labels, box_around
-from mmfauna_data.labels.names import species_name
+from mmfauna_data.labels.model import Labels
+from mmfauna_data.labels.names import UNNAMED, species_name
 
 _FORMATS = (
     "Give a COCO or Animal-Pose .json, a DeepLabCut project or CollectedData .csv, "
@@ -27,7 +28,11 @@ _ANIMAL_POSE_HELP = (
 
 
 def read_labels(
-    path: Path | str, *, species: Sequence[str] = (), images: Path | None = None
+    path: Path | str,
+    *,
+    species: Sequence[str] = (),
+    images: Path | str | None = None,
+    split: str = "train",
 ) -> Labels:
     """Read a COCO, Animal-Pose, DeepLabCut, SLEAP or YOLO-pose file or project.
 
@@ -35,12 +40,13 @@ def read_labels(
         path: The label file, or the project's folder.
         species: The species to keep. Where the file has none, the one name to give its animals.
         images: The folder of the images, if they are not where the format keeps them.
+        split: Which part of a YOLO data set: "train", "val" or "test".
     """
     path = Path(path)
     if not path.exists():
         hint = _ANIMAL_POSE_HELP.format(folder=path.parent) if "animalpose" in path.parts else ""
         raise UserError(f"{path} does not exist.{hint}")
-    labels = _with_plausible_boxes(_read(path, Path(images) if images else None))
+    labels = _with_plausible_boxes(_read(path, Path(images) if images else None, split))
     if not species:
         return labels
     if labels.species != (UNNAMED,):
@@ -48,13 +54,12 @@ def read_labels(
     names = {species_name(name) for name in species}
     if len(names) > 1 or not all(names):
         raise UserError(f"{path} does not tell species apart, so give exactly one name for them.")
-    name = names.pop()
-    return replace(labels, animals=tuple(replace(a, species=name) for a in labels.animals))
+    return labels.named(names.pop())
 
 
-def _read(path: Path, images: Path | None) -> Labels:
+def _read(path: Path, images: Path | None, split: str) -> Labels:
     if path.is_dir():
-        return _read_folder(path, images)
+        return _read_folder(path, images, split)
     match path.suffix.lower():
         case ".json":
             return read_coco(path, images)
@@ -63,12 +68,13 @@ def _read(path: Path, images: Path | None) -> Labels:
         case ".slp":
             return read_sleap(path, images)
         case ".yaml" | ".yml":
-            reader = read_yolo if _is_yolo(path) else read_deeplabcut_project
-            return reader(path, images)
+            if _is_yolo(path):
+                return read_yolo(path, images, split)
+            return read_deeplabcut_project(path, images)
     raise UserError(f"{path} is not a label file. {_FORMATS}")
 
 
-def _read_folder(folder: Path, images: Path | None) -> Labels:
+def _read_folder(folder: Path, images: Path | None, split: str) -> Labels:
     if (folder / "labeled-data").is_dir() and (folder / "config.yaml").is_file():
         return read_deeplabcut_project(folder / "config.yaml", images)
     if any(folder.glob("CollectedData*")):
@@ -78,7 +84,7 @@ def _read_folder(folder: Path, images: Path | None) -> Labels:
     in_split = "images" in whole.parts[-2:]
     for root in (folder, *whole.parents[: 2 if in_split else 0]):
         if config := next(filter(_is_yolo, sorted(root.glob("*.y*ml"))), None):
-            return read_yolo(config, images if root is folder else whole)
+            return read_yolo(config, images if root is folder else whole, split)
     raise UserError(f"{folder} is not a DeepLabCut or YOLO project. {_FORMATS}")
 
 

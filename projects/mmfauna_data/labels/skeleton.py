@@ -8,7 +8,7 @@ from typing import Any, Self
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.known import known_limbs
 from mmfauna_data.labels.limits import MAX_KEYPOINTS, MAX_NAME_LENGTH
-from mmfauna_data.labels.names import mirrored_names, spelling
+from mmfauna_data.labels.names import did_you_mean, mirrored_names, spelling, why_unpaired
 
 #: RGB by side, from Okabe and Ito's palette for colour-blind readers.
 _COLOURS = {"left": (86, 180, 233), "right": (230, 159, 0), "": (240, 228, 66)}
@@ -131,7 +131,8 @@ class Skeleton:
         kept = [self.own_name(name) for name in names]
         if unknown := [name for name in kept if name not in self.keypoints]:
             raise UserError(
-                f"There is no keypoint {unknown[0]!r}. Choose from {', '.join(self.keypoints)}."
+                f"There is no keypoint {unknown[0]!r}.{did_you_mean(unknown[0], self.keypoints)} "
+                f"Choose from {', '.join(self.keypoints)}."
             )
         within = set(kept).issuperset
         pairs = self.flip_pairs
@@ -141,6 +142,24 @@ class Skeleton:
         return Skeleton(
             tuple(kept), tuple(filter(within, self.edges)), pairs, tuple(filter(within, self.limbs))
         )
+
+    def renamed(self, renames: Mapping[str, str]) -> "Skeleton":
+        """Keep the keypoints in `renames`, under their new names, which may settle the flips."""
+        kept = self.subset(renames)
+
+        def translated(groups: Iterable[Iterable[str]]) -> tuple[Any, ...]:
+            return tuple(tuple(renames[name] for name in group) for group in groups)
+
+        names = tuple(renames.values())
+        pairs = mirrored_names(names) if kept.flip_pairs is None else translated(kept.flip_pairs)
+        return Skeleton(names, translated(kept.edges), pairs, translated(kept.limbs))
+
+    def describe_flips(self) -> str:
+        """Say which keypoints trade places when a training image is mirrored, or why none is."""
+        if self.flip_pairs is not None:
+            return f"Flip pairs: {', '.join(map('/'.join, self.flip_pairs)) or 'none'}."
+        reason = why_unpaired(self.keypoints) or "the labels do not give the flip pairs"
+        return f"Images are not flipped, because {reason}. To flip them, declare 'flip_pairs'."
 
     def metainfo(self) -> dict[str, Any]:
         """Describe the skeleton as MMPose's ``dataset_info``."""

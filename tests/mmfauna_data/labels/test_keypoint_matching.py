@@ -3,6 +3,7 @@ import pytest
 
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import PAPER_KEYPOINTS, Skeleton, match_keypoints, read_labels
+from mmfauna_data.labels.formats.coco_writer import write_labels
 
 
 def skeleton(*names):
@@ -74,10 +75,46 @@ def test_flip_pairs_are_known_only_where_the_names_settle_them(names, flips):
     assert skeleton(*names).flip_indices() == flips
 
 
-def test_new_keypoints_of_unknown_symmetry_stop_flipping():
+def test_flips_belong_to_a_species():
     known = skeleton("left_eye", "right_eye")
     assert match_keypoints(known, skeleton("L_Ear", "R_Ear")).merged.flip_indices() == [1, 0, 3, 2]
-    assert match_keypoints(known, skeleton("wing1", "wing2")).merged.flip_pairs is None
+    wings = match_keypoints(known, skeleton("wing1", "wing2"))
+    assert (wings.merged.flip_pairs, wings.renamed.flip_pairs) == (known.flip_pairs, None)
+    assert "no keypoint has left or right" in wings.describe()
+    mapped = match_keypoints(known, skeleton("a", "b"), {"a": "right_eye", "b": "left_eye"})
+    assert mapped.renamed.flip_indices() == [1, 0]
+
+
+@pytest.mark.parametrize("pattern", ["keypoint_{}", "{}", "bodypart{}", "kp {}", "new_part_{}"])
+def test_numbered_keypoints_match_only_within_a_species(pattern):
+    numbered = skeleton(*map(pattern.format, range(3)))
+    mouse = match_keypoints(Skeleton(()), numbered, species="mouse")
+    vole = match_keypoints(mouse.merged, numbered, species="vole")
+    assert not vole.pairs and len(vole.merged) == 6
+    for name, first in (("mouse", mouse), ("vole", vole)):
+        again = match_keypoints(vole.merged, numbered, species=name, earlier=first.renames)
+        assert (again.renames, again.merged) == (first.renames, vole.merged)
+    a, b, _ = numbered.keypoints
+    assert match_keypoints(mouse.merged, numbered, {a: b}, species="vole").pairs == ((a, b),)
+
+
+def test_each_species_keeps_its_own_skeleton(data):
+    def add_birds(content):
+        names = ["wing1", "Nose", "wing2"]
+        content["categories"].append({"id": 2, "name": "bird", "keypoints": names})
+        content["annotations"][2]["category_id"] = 2
+
+    labels = read_labels(data.coco(add_birds))
+    assert labels.skeleton.keypoints == (*data.names, "wing1", "wing2")
+    write_labels(labels, data.root / "again.json")
+    for whole in (labels, read_labels(data.root / "again.json")):
+        cats, birds = whole.of_species(["cat"]), whole.of_species(["bird"])
+        assert cats.skeleton.flip_pairs == (("left_ear", "right_ear"),)
+        assert birds.skeleton == Skeleton(("wing1", "Nose", "wing2"))
+        np.testing.assert_array_equal([a.points for a in cats.animals + birds.animals], data.points)
+    birds = labels.with_keypoints(["wing2", "left_ear", "nose"]).of_species(["bird"])
+    assert birds.skeleton.keypoints == ("wing2", "Nose")
+    np.testing.assert_array_equal(birds.animals[0].points, data.points[2][[2, 1]])
 
 
 def test_matching_ignores_the_order_of_keypoints():

@@ -16,21 +16,22 @@ from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_json
 from mmfauna_data.labels.formats.box_conventions import settle_boxes
 from mmfauna_data.labels.formats.parsing import coordinates, located
-from mmfauna_data.labels.matching import match_keypoints
-from mmfauna_data.labels.model import Animal, Labels, category_species
+from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
+from mmfauna_data.labels.names import category_species
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture, locate_files
+
+_IGNORE_FLAGS = ("iscrowd", "ignore", "difficult")
 
 
 @dataclass(frozen=True)
 class _Category:
-    species: str
-    #: Where each of the category's keypoints is in the file's skeleton.
-    columns: list[int]
+    name: str
+    skeleton: Skeleton
 
 
 def read_coco(path: Path, images: Path | None) -> Labels:
-    """Read a COCO or Animal-Pose file. Categories may have different keypoints."""
+    """Read a COCO or Animal-Pose file, of keypoints or of boxes alone."""
     content = read_json(path)
     with located(path):
         if not isinstance(content, dict) or "images" not in content:
@@ -38,34 +39,50 @@ def read_coco(path: Path, images: Path | None) -> Labels:
         official = isinstance(content["images"], dict)
         if official:
             content["images"] = [{"id": i, "file_name": n} for i, n in content["images"].items()]
-        pictures = _pictures(_by_id(content, "images"), [images] if images else _folders(path))
+        records = _by_id(content, "images")
+        pictures = _pictures(records, [images] if images else _folders(path))
         annotations = _records(content, "annotations")
         used = {_identifier(annotation.get("category_id")) for annotation in annotations}
-        skeleton, categories = _categories(_by_id(content, "categories"), used, official)
-        animals = []
+        categories = _categories(_by_id(content, "categories"), used, official)
+        posed, ignored, empty = [], [], 0
         for number, annotation in enumerate(annotations):
             with located(f"annotations[{number}]"):
                 category = _referred(annotation, "category_id", categories)
-                points = np.full((len(skeleton), 2), np.nan, np.float32)
-                points[category.columns] = _points(annotation, len(category.columns))
-                picture = _referred(annotation, "image_id", pictures)
-                box = _box(annotation, corners=official)
-                animals.append(Animal.from_points(picture, category.species, points, box))
+                animal = Animal.from_points(
+                    _referred(annotation, "image_id", pictures),
+                    category_species(category.name),
+                    _points(annotation, len(category.skeleton)),
+                    _box(annotation, corners=official),
+                    category=category.name,
+                )
+            if animal is None:
+                empty += 1
+            elif any(annotation.get(flag) not in (None, 0, "0", "") for flag in _IGNORE_FLAGS):
+                ignored.append(IgnoredBox(animal.picture, category.name, animal.box))
+            else:
+                posed.append((animal, category.skeleton))
     counted = {
-        "Annotations with no box and no keypoint, left out": animals.count(None),
+        "Annotations with no box and no keypoint, left out": empty,
+        "Crowds and difficult boxes, which are neither animals nor background": len(ignored),
         "Annotations with keypoint scores, which look like predictions": sum(
             "keypoint_scores" in annotation for annotation in annotations
         ),
     }
     labels = Labels(
         path,
-        skeleton,
+        next((category.skeleton for category in categories.values()), Skeleton(())),
         tuple(dict.fromkeys(pictures.values())),
-        tuple(filter(None, animals)),
+        (),
         notes=tuple(f"{title}: {count}." for title, count in counted.items() if count),
-        category_ids={categories[key].species: n for key, n in _whole_numbers(categories).items()},
+        category_ids={
+            category_species(categories[key].name): number
+            for key, number in _whole_numbers(categories).items()
+        },
+        ignored=tuple(ignored),
+        incomplete=frozenset(pictures[i] for i in records if records[i].get("complete") is False),
     )
-    return settle_boxes(labels, corners=official)
+    with located(path):
+        return settle_boxes(labels.with_animals(posed), corners=official)
 
 
 def _folders(path: Path) -> list[Path]:
@@ -75,9 +92,8 @@ def _folders(path: Path) -> list[Path]:
     """
     here = path.absolute().parent
     split = re.split(r"[_-]", path.stem)[-1]
-    folders = [here / "images" / split, here / "images", here / split, here]
-    if here.name.casefold() == "annotations":
-        folders += [here.parent / name for name in (f"images/{split}", "images", split, "data", "")]
+    usual = (f"images/{split}", "images", split, "data", "")
+    folders = [base / name for base in (here, here.parent) for name in usual]
     return [*folders, Path.cwd()]
 
 
@@ -136,9 +152,7 @@ def _pictures(records: dict[str, dict[str, Any]], folders: list[Path]) -> dict[s
 
 def _categories(
     records: dict[str, dict[str, Any]], used: set[str], official: bool
-) -> tuple[Skeleton, dict[str, _Category]]:
-    """Merge the skeletons of the categories in use."""
-    merged = Skeleton(())
+) -> dict[str, _Category]:
     categories = {}
     for identifier, record in records.items():
         if used and identifier not in used:
@@ -146,15 +160,8 @@ def _categories(
         with located(f"category {identifier}"):
             if not isinstance(record.get("name"), str):
                 raise UserError("'name' must give the species.")
-            own = _skeleton(record, official)
-            merged = merged or own
-            match = match_keypoints(merged, own)
-        merged = match.merged
-        categories[identifier] = _Category(
-            category_species(record["name"]),
-            [merged.keypoints.index(match.renames[name]) for name in own.keypoints],
-        )
-    return merged, categories
+            categories[identifier] = _Category(record["name"].strip(), _skeleton(record, official))
+    return categories
 
 
 def _skeleton(category: dict[str, Any], official: bool) -> Skeleton:

@@ -18,7 +18,7 @@ from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture
 
 
-def read_yolo(config_path: Path, images: Path | None) -> Labels:
+def read_yolo(config_path: Path, images: Path | None, split: str) -> Labels:
     """Read the images in the folder `images`, or by default the data set's ``train`` split."""
     config = read_yaml(config_path)
     root = config_path.absolute().parent
@@ -26,7 +26,8 @@ def read_yolo(config_path: Path, images: Path | None) -> Labels:
         count, columns = _shape(config)
         skeleton = _skeleton(config, count)
         classes = _classes(config)
-        folders = [images.absolute()] if images else _training_folders(config, root)
+        split = split if config.get(split) else "train"
+        folders = [images.absolute()] if images else _training_folders(config, root, split)
 
     pictures, animals = [], []
     for folder in folders:
@@ -47,7 +48,13 @@ def read_yolo(config_path: Path, images: Path | None) -> Labels:
                 if line.strip():
                     with located(f"{text}: line {number}"):
                         animals.append(_animal(line, pictures[-1], classes, count, columns))
-    return Labels(config_path, skeleton, tuple(pictures), tuple(filter(None, animals)))
+    return Labels(
+        config_path,
+        skeleton,
+        tuple(pictures),
+        tuple(filter(None, animals)),
+        split=None if images else split,
+    )
 
 
 def _shape(config: dict[Any, Any]) -> tuple[int, int]:
@@ -91,8 +98,8 @@ def _skeleton(config: dict[Any, Any], count: int) -> Skeleton:
     return Skeleton.from_names(names, (), config)
 
 
-def _training_folders(config: dict[Any, Any], root: Path) -> list[Path]:
-    listed = config.get("train")
+def _training_folders(config: dict[Any, Any], root: Path, split: str) -> list[Path]:
+    listed = config.get(split)
     base = config.get("path")
     bases = [root, root / base] if isinstance(base, str) else [root]
     folders = []
