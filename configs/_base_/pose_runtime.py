@@ -2,7 +2,7 @@
 custom_imports = dict(imports=["inc_animal_pose.plugin"])
 default_scope = "mmpose"
 randomness = dict(seed=0)
-env_cfg = dict(mp_cfg=dict(mp_start_method="fork"), dist_cfg=dict(backend="nccl"))
+env_cfg = dict(dist_cfg=dict(backend="nccl"))
 
 labels = "{{$MMFAUNA_DATA:data}}/animalpose"
 train_dataloader = dict(

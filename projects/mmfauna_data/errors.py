@@ -14,6 +14,13 @@ class UserError(Exception):
     """A user's mistake. The message names the file, the place and the fix."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether the computer or its GPU ran out of memory. PyTorch raises a `RuntimeError` for it."""
+    phrases = ("out of memory", "can't allocate memory", "not enough memory")
+    said = isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
+    return said or isinstance(error, MemoryError)
+
+
 @contextmanager
 def entry_point(program: str) -> Iterator[None]:
     """Run a program's body without library warnings, and exit 2 on a mistake or a failed file."""
@@ -34,6 +41,12 @@ def entry_point(program: str) -> Iterator[None]:
         raise SystemExit(141) from None
     except (UserError, OSError) as error:
         print(f"{program}: error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        advice = "Close other programs, lower the batch size, or use another --device."
+        print(f"{program}: error: The memory ran out. {advice}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -65,7 +65,7 @@ def _warp(results: dict[str, Any], angle: float, growth: float, *shift: float) -
     results["transformed_keypoints"] = cv2.transform(centred, forward) + half - 0.5
     # torch wants the way back, in units of half the input.
     backward = cv2.invertAffineTransform(forward) * np.append(half, 1) / half[:, None]
-    theta = torch.tensor(backward[None], dtype=torch.float32)
+    theta = torch.tensor(backward[None], dtype=torch.float32).to(results["features"][0].device)
 
     def warped(maps: torch.Tensor) -> torch.Tensor:
         grid = functional.affine_grid(theta, [1, *maps.shape], align_corners=False)

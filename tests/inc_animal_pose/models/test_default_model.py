@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import inc_animal_pose.plugin  # noqa: F401
 from inc_animal_pose.models.codec import SoftmaxHeatmap
-from inc_animal_pose.models.frozen import FeatureCache
+from inc_animal_pose.models.frozen import CachedBackbone
 from inc_animal_pose.models.losses import (
     DistillationLoss,
     SoftmaxDistillationLoss,
@@ -111,7 +111,7 @@ class Counting(torch.nn.Conv2d):
 
 def test_features_are_computed_once_whatever_the_batch():
     backbone, images = Counting(3, 4, 3), torch.randn(5, 3, 8, 8)
-    cache = FeatureCache(backbone)
+    cache = CachedBackbone(backbone)
     (together,) = cache(images)
     assert torch.equal(cache(images[[3, 1]])[0], together[[3, 1]])
     assert backbone.calls == 5
@@ -122,7 +122,7 @@ def test_a_stale_or_damaged_cache_is_not_used(tmp_path):
     backbone, images = Counting(3, 4, 3), torch.randn(1, 3, 8, 8)
 
     def cached():
-        return FeatureCache(backbone, megabytes=0, folder=tmp_path)(images)[0]
+        return CachedBackbone(backbone, megabytes=0, folder=tmp_path)(images)[0]
 
     first = cached()
     assert torch.equal(cached(), first) and backbone.calls == 1
