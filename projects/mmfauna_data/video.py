@@ -1,139 +1,289 @@
-"""Reading and writing video, a frame at a time."""
+"""The one video reader. Frame N is the Nth picture that decoding from the start gives."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import heapq
+import sys
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import cached_property, lru_cache
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import av
-import cv2
 import numpy as np
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from mmfauna_data.errors import UserError
-from mmfauna_data.files import replacing
-from mmfauna_data.images import MAX_PIXELS
+from mmfauna_data import images
+from mmfauna_data.decoding import (
+    Decoded,
+    PacketIndex,
+    deep_values,
+    is_deep,
+    open_stream,
+    packets_of,
+)
+from mmfauna_data.depth import Scale, sample_numbers
+from mmfauna_data.video_writer import WRITTEN_SUFFIXES, writing_video  # noqa: F401
 
 SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".h264"}
+    {".mp4", ".m4v", ".mov", ".3gp", ".mj2", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv"}
+    | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".ogv", ".mxf", ".h264", ".h265", ".hevc"}
 )
-WRITTEN_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi")
 DEFAULT_RATE = Fraction(25)
-# FFmpeg also reads playlists, which can name other files and addresses.
-_ONE_FILE_ONLY = {
-    "format_whitelist": "mov,avi,matroska,mpeg,mpegts,mpegvideo,asf,h264",
-    "protocol_whitelist": "file",
-}
+#: An index is trusted once decoding gives this many of its first frames, in its order.
+_CHECKED_FRAMES = 8
+
+_Numbered = Iterator[tuple[int, int | None, av.VideoFrame]]
+
+
+class TimedImage(NamedTuple):
+    """A frame's number, its seconds from the first frame if the file says, and its picture."""
+
+    number: int
+    time: float | None
+    image: Decoded | NDArray[np.uint8]
+
+
+def is_video(path: Path) -> bool:
+    """Whether a file is read as a sequence of frames."""
+    return path.suffix.lower() in SUFFIXES or images.is_stack(path)
+
+
+def open_video(path: Path, threads: int = 0) -> "Video | TiffStack":
+    """Read a recording's header. It will be decoded on `threads` threads, or 0 for all cores."""
+    return TiffStack(path) if path.suffix.lower() in images.SUFFIXES else Video(path, threads)
 
 
 class Video:
     """A video file.
 
     Attributes:
-        rate: Frames per second.
-        length: The number of frames that the header promises, if it says.
-        damage: What the last full pass of `decode` could not read, if anything.
+        rate: Its usual frames per second.
+        length: About how many frames it has, by its header, if that says.
+        damage: What could not be read, of the frames asked for so far.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, threads: int = 0) -> None:
+        self.path, self.threads = path, threads
         self.damage: str | None = None
-        with self._opened() as stream:
+        self._stamps: Sequence[int] | NDArray[np.int64] | None = None
+        with open_stream(path) as stream:
             self.rate = stream.guessed_rate or DEFAULT_RATE
-            self.length = stream.frames or None
-            self._seconds = _stated_seconds(stream)
+            self._tick = stream.time_base or 1 / self.rate
+            self._first_stamp = stream.start_time or 0
+            self._stored_aspect = stream.sample_aspect_ratio or Fraction(1)
+            self._is_avi = stream.container.format.name == "avi"
+            self._stated_frames = stream.frames
+            # FFmpeg shortens the duration of a truncated AVI, but not its count of ticks.
+            ticks = stream.frames if self._is_avi else stream.duration or 0
+            self._stated_seconds = float(ticks * self._tick) or _tagged_seconds(stream)
+        by_time = round(self._stated_seconds * self.rate)
+        self.length = (by_time if self._is_avi else self._stated_frames or by_time) or None
 
-    def decode(self) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Yield each frame that can be decoded, with its number. Broken ones keep theirs."""
+    def read(self, start: int = 0, stop: int | None = None) -> Iterator[TimedImage]:
+        """Yield the frames from `start` up to but not including `stop`. Broken ones are absent."""
+        return self._images(range(start, sys.maxsize if stop is None else stop))
+
+    def pick(self, numbers: Iterable[int]) -> Iterator[TimedImage]:
+        """Yield those of the numbered frames that exist, in ascending order, in one pass."""
+        return self._images(sorted({number for number in numbers if number >= 0}))
+
+    def times(self) -> NDArray[np.float64]:
+        """Every frame's time in seconds. Most files need no decoding for this."""
+        if self._stamps is None and self._index:
+            self._stamps = self._index.stamps
+        if self._stamps is None:
+            return np.array([self._time(number, stamp) for number, stamp, _ in self._from_start()])
+        return (np.asarray(self._stamps) - self._first_stamp) * float(self._tick)
+
+    def timing_note(self) -> str | None:
+        """Say so if frames were dropped, or come unevenly."""
+        steps = np.diff(self.times())
+        if not len(steps) or (usual := np.median(steps)) <= 0:
+            return None
+        if not (gaps := steps[steps > 1.75 * usual]).size:
+            return None
+        return (
+            f"{self.path} has gaps in time: about {round((gaps / usual - 1).sum())} frames were "
+            f"dropped in recording, or its frame rate varies. Its {len(steps) + 1} frames are "
+            "numbered without gaps, and each has its own time."
+        )
+
+    @property
+    def can_skip(self) -> bool:
+        """Whether a late frame is reached without decoding all those before it."""
+        return self._index is not None
+
+    @cached_property
+    def pixel_aspect(self) -> Fraction:
+        """The width of a pixel over its height, when upright."""
+        turned = any(_turns(frame) % 2 for _, _, frame in islice(self._from_start(), 1))
+        return 1 / self._stored_aspect if turned else self._stored_aspect
+
+    def _images(self, numbers: Sequence[int]) -> Iterator[TimedImage]:
+        for number, stamp, frame in self._frames(numbers):
+            scale = _scale_of(self.path, self._version) if is_deep(frame) else None
+            yield TimedImage(
+                number, self._time(number, stamp), Decoded(frame, _turns(frame), scale)
+            )
+
+    def _time(self, number: int, stamp: int | None) -> float:
+        if stamp is None:
+            return float(number / self.rate)
+        return (stamp - self._first_stamp) * self._tick.numerator / self._tick.denominator
+
+    def _frames(self, numbers: Sequence[int]) -> _Numbered:
+        """The frames with these ascending numbers: from key frames as far as that works."""
+        if numbers and numbers[-1] >= len(numbers) and (index := self._index):
+            numbers = numbers[: bisect_left(numbers, len(index.stamps))]
+            done = 0
+            with open_stream(self.path, self.threads) as stream:
+                for number, frame in index.decode(stream, numbers):
+                    yield number, frame.pts, frame
+                    done += 1
+            numbers = numbers[done:]
+        if not numbers:
+            return
+        wanted = numbers if isinstance(numbers, range) else set(numbers)
+        previous = -1
+        for number, stamp, frame in self._from_start():
+            if any(lost in wanted for lost in range(previous + 1, number)):
+                self.damage = self._damaged
+            if number in wanted:
+                yield number, stamp, frame
+            if number >= numbers[-1]:
+                return
+            previous = number
+
+    def _from_start(self) -> _Numbered:
+        """Decode every frame. A broken one keeps its number."""
         packets = number = broken = 0
-        last_time = 0.0
-        with self._opened() as stream:
-            stream.thread_type = "AUTO"
-            for packet in _packets(stream):
+        stamps: list[int] = []
+        waiting: list[int] = []
+        with open_stream(self.path, self.threads) as stream:
+            # AVI has no timestamps of its own, and FFmpeg's are in decoding order for these.
+            unordered = self._is_avi and stream.codec_context.name in ("h264", "hevc")
+            for packet in chain((p for p in packets_of(stream) if not p.is_corrupt), [None]):
                 packets += packet is not None
                 try:
                     frames = stream.decode(packet)
                 except av.FFmpegError:
-                    frames, number, broken = [], number + 1, broken + 1
+                    number, broken = number + 1, broken + 1
+                    continue
+                if unordered and packet is not None and packet.dts is not None:
+                    heapq.heappush(waiting, packet.dts + self._first_stamp)
                 for frame in frames:
-                    yield number, frame
-                    number, last_time = number + 1, frame.time or 0.0
-        if packets < (self.length or 0) or last_time + 1 + 1 / self.rate < self._seconds:
-            expected = self.length or round(self._seconds * self.rate)
-            self.damage = f"{self.path} is cut short: {number - broken} of {expected} frames read."
+                    stamp = heapq.heappop(waiting) if waiting else frame.pts
+                    stamps += [] if stamp is None else [stamp]
+                    yield number, stamp, frame
+                    number += 1
+        read = number - broken
+        self._stamps = (
+            stamps
+            if len(stamps) == read
+            else [self._first_stamp + round(n / self.rate / self._tick) for n in range(read)]
+        )
+        if self._is_cut_short(packets, max(self._stamps, default=self._first_stamp)):
+            self.damage = f"{self.path} is cut short: {read} of {self.length} frames read."
         elif broken or not number:
-            self.damage = f"{self.path} is damaged: {number - broken} of {packets} frames read."
+            self.damage = self._damaged
 
-    @contextmanager
-    def _opened(self) -> Iterator[av.VideoStream]:
-        try:
-            container = av.open(
-                str(self.path.absolute()),
-                container_options=_ONE_FILE_ONLY,
-                metadata_errors="ignore",
-            )
-        except av.FFmpegError as error:
-            raise UserError(
-                f"{self.path} is not a readable video ({error.strerror}). "
-                "If it was cut short, copy it again."
-            ) from None
-        with container:
-            stream = next(iter(container.streams.video), None)
-            if stream is None or stream.codec_context is None:
-                raise UserError(f"{self.path} holds no video that FFmpeg can decode.")
-            if stream.width * stream.height > MAX_PIXELS:
-                raise UserError(f"{self.path} has over {MAX_PIXELS:,} pixels. Scale it down.")
-            yield stream
+    @property
+    def _damaged(self) -> str:
+        return f"{self.path} is damaged: frames that can't be decoded are left out."
 
+    def _is_cut_short(self, packets: int, last_stamp: int) -> bool:
+        """Dropped frames leave fewer packets than stated too, but the video lasts to its end."""
+        missing = self._stated_seconds - self._time(0, last_stamp) - 1 / self.rate
+        if self._stated_frames:
+            return packets < self._stated_frames and missing > 0.5 / self.rate
+        return missing > 1
 
-def _packets(stream: av.VideoStream) -> Iterator[av.Packet | None]:
-    """The whole packets up to the file's end or first break, then None to drain the decoder."""
-    assert isinstance(stream.container, av.container.InputContainer)
-    with suppress(av.FFmpegError):
-        yield from (p for p in stream.container.demux(stream) if p.size and not p.is_corrupt)
-    yield None
+    @cached_property
+    def _version(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_mtime_ns, status.st_size
+
+    @property
+    def _index(self) -> PacketIndex | None:
+        return _index_of(self.path, self._version)
 
 
-def _stated_seconds(stream: av.VideoStream) -> float:
-    """Matroska states a duration, as 01:02:03.4, in place of a number of frames."""
+@lru_cache(maxsize=16)
+def _index_of(path: Path, version: tuple[int, int]) -> PacketIndex | None:
+    """The index of a whole file, if it agrees with the decoder. `version` dates the cache.
+
+    It does not where a packet is half an interlaced frame, or the file starts between key frames.
+    """
+    video = Video(path, threads=1)
+    with open_stream(path) as stream:
+        index = PacketIndex.of(stream)
+    if index is None or video._is_cut_short(len(index.stamps), int(index.stamps[-1])):
+        return None
+    opening = islice(video._from_start(), _CHECKED_FRAMES)
+    found = [(number, stamp, frame.pts) for number, stamp, frame in opening]
+    expected = [(n, stamp, stamp) for n, stamp in enumerate(index.stamps[:_CHECKED_FRAMES])]
+    return index if found == expected else None
+
+
+@lru_cache(maxsize=256)
+def _scale_of(path: Path, version: tuple[int, int]) -> Scale | None:
+    """The scale of a deep video, or None if it fills the depth that it is stored in."""
+    video = Video(path, threads=1)
+    if index := video._index:
+        numbers = index.keys if len(index.keys) >= 4 else np.arange(len(index.stamps))
+    else:
+        numbers = np.arange(len(video.times()))
+    samples = video._frames(numbers[sample_numbers(len(numbers))].tolist())
+    scale = Scale.of(deep_values(frame) for _, _, frame in samples)
+    return None if scale == Scale(0, 65535) else scale
+
+
+def _turns(frame: av.VideoFrame) -> int:
+    return round(frame.rotation / 90) % 4
+
+
+def _tagged_seconds(stream: av.VideoStream) -> float:
+    """Matroska states the time of a stream's end in a tag, as 01:02:03.4."""
     try:
         hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "").split(":"))
     except ValueError:
         return 0.0
-    return 3600 * hours + 60 * minutes + seconds
+    start = float((stream.start_time or 0) * (stream.time_base or 0))
+    return 3600 * hours + 60 * minutes + seconds - start
 
 
-def upright(frame: av.VideoFrame) -> NDArray[np.uint8]:
-    """A frame as RGB (H, W, 3), turned as a player shows it."""
-    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-    return np.ascontiguousarray(pixels, np.uint8)
+class TiffStack:
+    """A TIFF of several pages, read as a `Video` is. Its frames have no times."""
+
+    rate = DEFAULT_RATE
+    pixel_aspect = Fraction(1)
+    can_skip = True
+    damage = None
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def length(self) -> int:
+        return images.count_pages(self.path)
+
+    def read(self, start: int = 0, stop: int | None = None) -> Iterator[TimedImage]:
+        return self._images(range(start, sys.maxsize if stop is None else stop))
+
+    def pick(self, numbers: Iterable[int]) -> Iterator[TimedImage]:
+        return self._images(sorted({number for number in numbers if number >= 0}))
+
+    def timing_note(self) -> None:
+        return None
+
+    def _images(self, numbers: Iterable[int]) -> Iterator[TimedImage]:
+        for number, pixels in images.read_pages(self.path, numbers):
+            yield TimedImage(number, None, pixels)
 
 
-def shrinker(side: int) -> Callable[[av.VideoFrame], np.ndarray]:
-    """A function that makes a grey square thumbnail of a frame, without converting all of it."""
-    reformat = VideoReformatter().reformat
-    return lambda frame: (
-        reformat(frame, side, side, "gray", interpolation="AREA").to_ndarray().copy()
-    )
+def shrinker(side: int):  # type: ignore[no-untyped-def]
+    import cv2
 
-
-@contextmanager
-def writing_video(
-    path: Path, rate: Fraction = DEFAULT_RATE
-) -> Iterator[Callable[[NDArray[np.uint8]], None]]:
-    """Yield a function that adds an RGB frame to an H.264 file. The first frame sets the size."""
-    with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
-        options = {"crf": "20", "preset": "veryfast"}
-        stream = container.add_stream("libx264", rate.limit_denominator(1001), options)
-
-        def add(pixels: NDArray[np.uint8]) -> None:
-            odd_rows, odd_columns = np.mod(pixels.shape[:2], 2)  # H.264 needs even sides.
-            even = cv2.copyMakeBorder(pixels, 0, odd_rows, 0, odd_columns, cv2.BORDER_REPLICATE)
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = even.shape[:2]
-            frame = av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), format="rgb24")
-            container.mux(stream.encode(frame))
-
-        yield add
-        container.mux(stream.encode(None))
+    return lambda frame: cv2.resize(frame.grey, (side, side), interpolation=cv2.INTER_AREA)

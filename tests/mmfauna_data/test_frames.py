@@ -65,7 +65,7 @@ def test_frames_after_a_broken_one_keep_their_numbers(tmp_path):
     frames = list(footage.frames())
     assert [frame.picture.frame for frame in frames] == [n for n in range(LENGTH) if n != 30]
     assert number_of(frames[-1]) == pytest.approx(LENGTH - 1, abs=1)
-    assert "99 of 100" in footage.problems[0]
+    assert "is damaged" in footage.problems[0]
 
 
 def test_bad_files_in_a_folder_lose_nothing_else(tmp_path, capsys):

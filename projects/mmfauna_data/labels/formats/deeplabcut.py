@@ -92,7 +92,7 @@ def _assemble(
             table.frames, [images] if images else [*project, here, here / "images"]
         )
         for name, individuals in table.frames.items():
-            pictures.append(Picture(paths[name], name))
+            pictures.append(Picture(paths[name], name, upright=False))
             for parts in individuals:
                 with located(f"{table.path}: {name}"):
                     points = coordinates([parts.get(n, (None, None)) for n in names], "the row")

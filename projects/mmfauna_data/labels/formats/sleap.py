@@ -4,17 +4,18 @@ from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import sleap_io
-
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.formats.parsing import coordinates, located
 from mmfauna_data.labels.model import UNNAMED, Animal, Labels
 from mmfauna_data.labels.skeleton import Skeleton
-from mmfauna_data.pictures import SLEAP_IO_ERRORS, Picture, VideoFrame, locate_files
+from mmfauna_data.packages import SLEAP_IO_ERRORS
+from mmfauna_data.pictures import Picture, VideoFrame, locate_files
 
 
 def read_sleap(path: Path, images: Path | None) -> Labels:
     """Read the instances that a person placed. Predicted ones are not labels."""
+    import sleap_io  # slow to import
+
     try:
         # Videos stay closed: the file may name any path or address.
         project = sleap_io.load_slp(str(path.absolute()), open_videos=False)
@@ -63,7 +64,7 @@ def _pictures(path: Path, frames: list[Any], images: Path | None) -> list[Pictur
         if stored.get("crop") is not None:
             raise UserError(f"{name} is a cropped view. Export a package with the frames in it.")
         if isinstance(frame.video.filename, list):
-            pictures.append(Picture(paths[file], name))
+            pictures.append(Picture(paths[file], name, upright=False))
         else:
             dataset, index = stored.get("dataset") or None, int(frame.frame_idx)
             name = "/".join(filter(None, (name, dataset, f"{index:06d}")))
