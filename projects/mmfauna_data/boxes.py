@@ -34,6 +34,18 @@ def cxcywh_to_xyxy(boxes: ArrayLike) -> _Floats:
     return np.concatenate([centre - size / 2, centre + size / 2], axis=-1)
 
 
+def enclosing_box(points: ArrayLike) -> _Floats:
+    """The tightest box around (N, 2) points."""
+    values = np.asarray(points, np.float64)
+    return np.concatenate([values.min(axis=0), values.max(axis=0)])
+
+
+def distance_outside(points: ArrayLike, box: ArrayLike) -> _Floats:
+    """(...,) how many pixels each of (..., 2) points lies outside a box. Inside, it is zero."""
+    (low, high), values = _halves(box), np.asarray(points, np.float64)
+    return np.asarray(np.linalg.norm(values - np.clip(values, low, high), axis=-1))
+
+
 def box_around(points: NDArray[np.floating], at_least: float = 0.0) -> NDArray[np.float32]:
     """Derive a box from (N, 2) points. Its longer side is `at_least` pixels or more."""
     low, high = points.min(axis=0), points.max(axis=0)

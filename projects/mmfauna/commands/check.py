@@ -1,6 +1,7 @@
 """Count a label file's animals, look for faults in it, and draw a contact sheet."""
 
 import argparse
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,12 @@ from mmfauna.options import add_label_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_label_options(parser)
     parser.add_argument(
+        "--split",
+        choices=("train", "val", "test"),
+        default="train",
+        help="the part to check, of a data set that has parts (default: train)",
+    )
+    parser.add_argument(
         "--sheet",
         type=Path,
         metavar="IMAGE",
@@ -18,19 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfauna_data.drawing import contact_sheet
-    from mmfauna_data.images import write_image
-    from mmfauna_data.labels import read_labels
-    from mmfauna_data.labels.check import check_labels
-    from mmfauna_data.labels.overview import count_table, sample_animals
-    from mmfauna_data.paths import refuse_overwrite
+    from mmfauna.pose.check import check
+    from mmfauna_data.labels.overview import count_table, describe_flips
 
-    labels = read_labels(args.labels, species=args.species, images=args.images)
-    refuse_overwrite([args.sheet], labels.files)
-    report = check_labels(labels)
-    print(count_table(labels), labels.skeleton.describe_flips(), sep="\n\n", end="\n\n")
+    spare = Path(tempfile.gettempdir(), f"mmfauna-{secrets.token_hex(4)}", "contact-sheet.jpg")
+    sheet = args.sheet or spare
+    report = check(
+        args.labels, species=args.species, images=args.images, split=args.split, sheet=sheet
+    )
+    labels = report.labels
+    if labels.split:
+        print(f"Split: {labels.split}", end="\n\n")
+    print(count_table(labels), describe_flips(labels), sep="\n\n", end="\n\n")
     print("\n".join(report.findings) or "No faults found.")
     report.raise_if_untrainable()
-    sheet = args.sheet or Path(tempfile.mkdtemp(prefix="mmfauna-"), "contact-sheet.jpg")
-    write_image(sheet, contact_sheet(sample_animals(report.usable), labels.skeleton))
     print(f"Animals that can be trained on: {len(report.usable.animals)}. Contact sheet: {sheet}")

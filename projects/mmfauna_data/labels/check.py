@@ -1,16 +1,19 @@
 """Check labels before anything is trained on them."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.model import Animal, Labels
+from mmfauna_data.labels.notes import Notes
+from mmfauna_data.labels.plausibility import note_implausible
 from mmfauna_data.labels.split import group_duplicates
-from mmfauna_data.pictures import Picture
-from mmfauna_data.progress import progress
+from mmfauna_data.pictures import Picture, scan_pictures
 
-_EXAMPLES = 5
+#: How far a corner reaches, as a share of the image's sides: for a whole file, and for one animal.
+_FILE_CORNER, _ANIMAL_CORNER = 0.2, 0.03
 
 
 @dataclass(frozen=True)
@@ -37,61 +40,65 @@ class Report:
 def check_labels(labels: Labels) -> Report:
     """Decode every labelled picture once, and look for what would spoil training."""
     labelled = labels.keeping(animal for animal in labels.animals if animal.labelled.any())
-    with ThreadPoolExecutor(4) as pool:
-        outcomes = progress(pool.map(_fault, labelled.pictures), "Checking", len(labelled.pictures))
-        faults = {p: fault for p, fault in zip(labelled.pictures, outcomes, strict=True) if fault}
+    faults = scan_pictures(labelled.pictures)
     usable = labelled.keeping(a for a in labelled.animals if a.picture not in faults)
+    names, notes = labels.skeleton.keypoints, Notes()
 
-    never = [
-        name
-        for index, name in enumerate(labels.skeleton.keypoints)
-        if not any(animal.labelled[index] for animal in labels.animals)
-    ]
-    troubles = {
-        "Missing images, left out": [p.name for p in faults if not p.path.exists()],
-        "Unusable images, left out": [fault for p, fault in faults.items() if p.path.exists()],
-        "Animals with no labelled point, left out": [
-            animal.picture.name for animal in labels.animals if not animal.labelled.any()
-        ],
-        "Points outside the image": [
-            f"{labels.skeleton.keypoints[index]} in {animal.picture.name}"
-            for animal in usable.animals
-            for index in _outside(animal)
-        ],
-        "Duplicate pictures, kept on one side of a split": [
-            f"{group[0].name} = {picture.name}"
-            for group in group_duplicates(usable.pictures)
-            for picture in group[1:]
-        ],
-        "Keypoints that are never labelled": never,
-    }
-    findings = [_finding(title, cases) for title, cases in troubles.items() if cases]
-    return Report(labels, usable, (*labels.notes, *findings), _obstacle(labelled, faults))
+    for picture, fault in faults.items():
+        if picture.path.exists():
+            notes.add("Unusable images, left out", fault)
+        else:
+            notes.add("Missing images, left out", picture.name)
+    ever_labelled = np.zeros(len(names), bool)
+    for animal in labels.animals:
+        ever_labelled |= animal.labelled
+        if not animal.labelled.any():
+            notes.add("Animals with no labelled point, left out", animal.picture.name)
+    never = [names[index] for index in np.flatnonzero(~ever_labelled)]
+    notes.add("Keypoints that are never labelled", *never)
+    _note_positions(usable, notes)
+    note_implausible(labelled, notes)
+    for first, *copies in group_duplicates(usable.pictures):
+        cases = (f"{first.name} = {copy.name}" for copy in copies)
+        notes.add("Duplicate pictures, kept on one side of a split", *cases)
+    return Report(labels, usable, labels.notes + notes.sentences(), _obstacle(labelled, faults))
 
 
-def _fault(picture: Picture) -> str | None:
-    try:
-        picture.confirm_size(picture.overview[0])
-    except UserError as error:
-        return str(error)
-    return None
+def _note_positions(labels: Labels, notes: Notes) -> None:
+    """Note points outside their image, and points that crowd into one of its corners."""
+    shares = [_shares(animal) for animal in labels.animals]
+    for animal in labels.animals:
+        beyond = (animal.points < -1) | (animal.points > animal.picture.fingerprint.size)
+        for index in np.flatnonzero(beyond.any(axis=1)):
+            case = f"{labels.skeleton.keypoints[index]} in {animal.picture.name}"
+            notes.add("Points outside the image", case)
+    if len(labels.pictures) > 2 and _in_one_corner(np.concatenate(shares), _FILE_CORNER):
+        title = "Files with every point in one corner, as if the coordinates had another scale"
+        notes.add(title, labels.source.name)
+        return
+    for animal, own in zip(labels.animals, shares, strict=True):
+        if len(own) > 1 and _in_one_corner(own, _ANIMAL_CORNER):
+            notes.add("Animals with every point in one corner of the image", animal.picture.name)
 
 
-def _outside(animal: Animal) -> list[int]:
-    size, _ = animal.picture.overview
-    beyond = ((animal.keypoints < -1) | (animal.keypoints > size)).any(axis=1)
-    return (beyond & animal.labelled).nonzero()[0].tolist()
+def _shares(animal: Animal) -> NDArray[np.float64]:
+    """(N, 2) the labelled points, as shares of the image's width and height."""
+    return np.divide(animal.keypoints[animal.labelled], animal.picture.fingerprint.size)
 
 
-def _finding(title: str, cases: Sequence[str]) -> str:
-    shown = "; ".join(case.rstrip(".") for case in cases[:_EXAMPLES])
-    more = f"; and {len(cases) - _EXAMPLES} more" if len(cases) > _EXAMPLES else ""
-    return f"{title} ({len(cases)}): {shown}{more}."
+def _in_one_corner(shares: NDArray[np.float64], reach: float) -> bool:
+    near_an_edge = (shares.max(axis=0) < reach) | (shares.min(axis=0) > 1 - reach)
+    return bool(near_an_edge.all())
 
 
 def _obstacle(labelled: Labels, faults: dict[Picture, str]) -> str | None:
     if not labelled.animals:
         return " ".join(["No animal has a labelled keypoint.", *labelled.notes])
+    if max(np.abs(animal.keypoints).max() for animal in labelled.animals) <= 1.01:
+        return (
+            "Every point is within a pixel of the top left corner, so the coordinates seem to be "
+            "shares of the image's size. Multiply them by its width and height."
+        )
     if 2 * len(faults) > len(labelled.pictures):
         picture, fault = next(iter(faults.items()))
         hint = "" if picture.path.exists() else " If they are elsewhere, give --images FOLDER."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,8 +74,11 @@ class Animal:
         return replace(self, keypoints=keypoints, labelled=labelled)
 
 
-class IgnoredBox(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class IgnoredBox:
     """A crowd or a difficult animal: neither an object to find nor background."""
+
+    NOTE: ClassVar[str] = "Crowds and difficult boxes, which are neither animals nor background"
 
     picture: Picture
     category: str

@@ -26,7 +26,7 @@ _NUMBERED = re.compile(
     r"|new(part|node|point)"
 )
 #: Class names that converters write when they don't know the species.
-_PLACEHOLDER = re.compile(r"animals?|objects?|default|(skeleton|class)[-_ ]?\d*|")
+_PLACEHOLDER = re.compile(r"animals?|objects?|default|skeleton[-_ ]?\d*|")
 #: The species of animals whose file gives none.
 UNNAMED = "animal"
 
@@ -77,10 +77,13 @@ def is_numbered(name: str) -> bool:
 
 def mirrored_names(names: Sequence[str]) -> tuple[tuple[str, str], ...] | None:
     """Pair each left keypoint with its right one, or return None if the names don't settle it."""
-    if why_unpaired(names):
-        return None
+    return None if why_unpaired(names) else sided_pairs(names)
+
+
+def sided_pairs(names: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """Each left keypoint that has a right one, with that one."""
     spelled = {spelling(name): name for name in names}
-    lefts = [key for key in spelled if key.side == "left"]
+    lefts = [key for key in spelled if key.side == "left" and _opposite(key) in spelled]
     return tuple((spelled[key], spelled[_opposite(key)]) for key in lefts)
 
 

@@ -1,5 +1,6 @@
 """Labels at a glance."""
 
+from collections import defaultdict
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -23,6 +24,17 @@ def count_table(labels: Labels) -> str:
         header, *rows = zip(titles, *columns[start : start + _SPECIES_PER_TABLE], strict=True)
         tables.append(tabulate(rows, header, disable_numparse=[0]))
     return "\n\n".join(tables)
+
+
+def describe_flips(labels: Labels) -> str:
+    """Each species' flip pairs, or why it has none. Species that agree share a line."""
+    sentences = defaultdict(list)
+    for species in labels.species:
+        if len(skeleton := labels.skeleton_of(species)):
+            sentences[skeleton.describe_flips()].append(species)
+    if len(sentences) == 1:
+        return next(iter(sentences))
+    return "\n".join(f"{', '.join(names)}: {sentence}" for sentence, names in sentences.items())
 
 
 def sample_animals(labels: Labels, count: int = 36) -> list[Animal]:

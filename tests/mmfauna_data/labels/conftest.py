@@ -1,6 +1,7 @@
 """One small data set, written in each format without our own writers."""
 
 import json
+from xml.sax.saxutils import escape
 
 import numpy as np
 import pytest
@@ -110,6 +111,70 @@ class DataSet:
         path = self.root / "labels.slp"
         sleap_io.save_slp(sleap_io.Labels(frames), str(path), embed=embed, verbose=False)
         return path
+
+    def drawn(self, name):
+        """Each animal of a picture: a number from 1, its box, and its placed points by name."""
+        for number, points in enumerate(POINTS[name], 1):
+            box = [*(np.nanmin(points, 0) - 2).tolist(), *(np.nanmax(points, 0) + 2).tolist()]
+            yield number, box, {n: p for n, p in zip(NAMES, points, strict=True) if p[0] == p[0]}
+
+    def labelme(self, grouped=True):
+        for image in self.images("frames"):
+            shapes = []
+            for number, box, points in self.drawn(image.name):
+                drawn = [("cat", "rectangle", [box[2:], box[:2]])]
+                drawn += [(name, "point", [xy]) for name, xy in points.items()]
+                group = number if grouped else None
+                shapes += [
+                    {"label": label, "points": corners, "group_id": group, "shape_type": kind}
+                    for label, kind, corners in drawn
+                ]
+            content = {"shapes": shapes, "imagePath": image.name, "imageData": None}
+            content |= {"imageHeight": HEIGHT, "imageWidth": WIDTH}
+            self.write(f"frames/{image.stem}.json", json.dumps(content))
+        return self.root / "frames"
+
+    def label_studio(self, grouped=True):
+        tasks, percent = [], np.array([100 / WIDTH, 100 / HEIGHT])
+        size = {"original_width": WIDTH, "original_height": HEIGHT}
+        for image in self.images("images"):
+            results = []
+            for number, box, points in self.drawn(image.name):
+                (x, y), (right, bottom) = percent * box[:2], percent * box[2:]
+                value = {"x": x, "y": y, "width": right - x, "height": bottom - y}
+                value["rectanglelabels"] = ["cat"]
+                results.append({"id": f"r{number}", "value": value} | size)
+                for name, xy in points.items():
+                    x, y = percent * xy
+                    value = {"x": x, "y": y, "width": 0.5, "keypointlabels": [name]}
+                    parent = {"parentID": f"r{number}"} if grouped else {}
+                    results.append({"id": f"{name}{number}", "value": value} | size | parent)
+            annotation = {"created_at": "2024-01-01T00:00:00Z", "result": results}
+            address = f"/data/upload/3/0a1b2c3d-{image.name}"
+            tasks.append({"annotations": [annotation], "data": {"img": address}})
+        return self.write("project-3.json", json.dumps(tasks))
+
+    def cvat(self, grouped=True):
+        svg = '<line data-node-from="1" data-node-to="3"/>' + "".join(
+            f'<circle data-node-id="{i}" data-label-name="{n}"/>' for i, n in enumerate(NAMES, 1)
+        )
+        lines = [
+            f"<meta><job><labels><label><svg>{escape(svg)}</svg></label></labels></job></meta>"
+        ]
+        for image in self.images("images"):
+            lines.append(f'<image name="{image.name}" width="{WIDTH}" height="{HEIGHT}">')
+            for number, box, points in self.drawn(image.name):
+                group = f'group_id="{number}"' if grouped else ""
+                edges = 'xtl="{}" ytl="{}" xbr="{}" ybr="{}"'.format(*map(float, box))
+                lines.append(
+                    f'<box label="cat_box" {edges} {group}/><skeleton label="cat" {group}>'
+                )
+                for name in NAMES:
+                    (x, y), hidden = points.get(name, (33, 33)), int(name not in points)
+                    lines.append(f'<points label="{name}" outside="{hidden}" points="{x},{y}"/>')
+                lines.append("</skeleton>")
+            lines.append("</image>")
+        return self.write("annotations.xml", "\n".join(["<annotations>", *lines, "</annotations>"]))
 
     def assert_read(self, labels):
         assert list(labels.skeleton.keypoints) == NAMES

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from inc_animal_pose.generated import write_quadrupeds
 from mmfauna.cli import main
+from mmfauna.pose.check import check
 from mmfauna_data.drawing import draw_poses
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import Skeleton, read_labels, split_labels
@@ -25,7 +28,7 @@ def test_other_pixel_formats_are_usable(data, mode):
     assert findings(path) == ""
 
 
-def test_labels_of_the_upright_image_pass_and_those_of_the_stored_one_are_named(data):
+def test_labels_of_the_upright_image_and_of_the_stored_one_both_pass(data):
     path, image = data.coco(), data.root / "images/a.png"
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -33,7 +36,7 @@ def test_labels_of_the_upright_image_pass_and_those_of_the_stored_one_are_named(
     upright.rotate(90, expand=True).save(image, exif=exif)
     assert findings(path) == ""
     upright.save(image, exif=exif)
-    assert "EXIF rotation that the labelling tool ignored" in findings(path)
+    assert findings(path) == ""
 
 
 def test_a_missing_or_corrupt_image_costs_only_its_own_animals(data):
@@ -52,6 +55,40 @@ def test_a_missing_or_corrupt_image_costs_only_its_own_animals(data):
 def test_a_point_outside_the_image(data):
     path = data.coco(lambda content: content["annotations"][2]["keypoints"].__setitem__(1, 45))
     assert "Points outside the image (1): nose in b.png" in findings(path)
+
+
+@pytest.mark.parametrize("scale", [0.1, 0.01])
+def test_every_point_in_one_corner(tmp_path, scale):
+    write_quadrupeds(tmp_path, ["fox"], train=3, val=0)
+    labels = read_labels(tmp_path / "train.json")
+    assert check_labels(labels).findings == ()
+    shrunk = [replace(a, keypoints=a.keypoints * scale / 3, boxed=False) for a in labels.animals]
+    report = check_labels(labels.keeping(shrunk))
+    assert "every point in one corner" in report.findings[0]
+    assert ("shares of the image's size" in (report.obstacle or "")) == (scale == 0.01)
+
+
+def test_check_says_why_a_species_is_not_flipped(data, capsys):
+    def add_moles(content):
+        names = ["left_ear", "right_ear", "left_wall"]
+        content["categories"].append({"id": 2, "name": "mole", "keypoints": names})
+        content["annotations"][2]["category_id"] = 2
+
+    main(["check", str(data.coco(add_moles)), "--sheet", str(data.root / "sheet.png")])
+    printed = capsys.readouterr().out
+    assert "cat: Flip pairs: left_ear/right_ear." in printed
+    assert "mole: Images are not flipped" in printed and "'left_wall'" in printed
+
+
+def test_the_function_reports_and_replaces_only_its_own_sheet(data):
+    path, sheet = data.coco(), data.root / "sheet.png"
+    for _ in range(2):
+        report = check(str(path), species=["cat"], sheet=str(sheet))
+    assert (report.findings, report.obstacle, len(report.usable.animals)) == ((), None, 3)
+    sheet.write_text("someone's own")
+    with pytest.raises(UserError, match="not an unchanged result"):
+        check(path, sheet=sheet)
+    assert "missing" in check(path, images=data.root / "nowhere").obstacle
 
 
 def test_corners_in_place_of_sizes_are_reported_and_read_as_corners(data):

@@ -205,10 +205,18 @@ def test_published_coco_samples(data_root, name):
     np.testing.assert_allclose(points_of(read_labels(path)), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("pattern", ["deeplabcut/*/labeled-data/*/*.csv", "sleap/*.slp"])
-def test_published_samples_agree_with_sleap_io(data_root, pattern):
-    for path in sorted((data_root / "formats").glob(pattern)):
-        labels, theirs = read_labels(path), sleap_io.load_file(str(path))
-        order = [theirs.skeleton.node_names.index(name) for name in labels.skeleton.keypoints]
-        expected = [i.numpy()[order] for frame in theirs for i in frame.user_instances]
-        np.testing.assert_allclose(points_of(labels), expected, atol=1e-3)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "deeplabcut/Reaching-Mackenzie-2018-08-30/labeled-data/reachingvideo1/CollectedData_Mackenzie.csv",
+        "deeplabcut/openfield-Pranav-2018-10-30/labeled-data/m4s1/CollectedData_Pranav.csv",
+        "sleap/minimal_instance.pkg.slp",
+        "sleap/typical.slp",
+    ],
+)
+def test_published_samples_agree_with_sleap_io(data_root, name):
+    path = data_root / "formats" / name
+    labels, theirs = read_labels(path), sleap_io.load_file(str(path))
+    order = [theirs.skeleton.node_names.index(name) for name in labels.skeleton.keypoints]
+    expected = [i.numpy()[order] for frame in theirs for i in frame.user_instances]
+    np.testing.assert_allclose(points_of(labels), expected, atol=1e-3)

@@ -32,7 +32,8 @@ def mutate_json(value, rng):
 def mutate(content, suffix, rng):
     if suffix == ".json":
         return json.dumps(mutate_json(json.loads(content), rng)).encode()
-    pieces = re.split(r"(\[.*\]|[\s,:])", content.decode())
+    breaks = r'((?<==")[^"]*)' if suffix == ".xml" else r"(\[.*\]|[\s,:])"
+    pieces = re.split(breaks, content.decode())
     for _ in range(rng.randint(1, 3)):
         pieces[rng.randrange(len(pieces))] = rng.choice(rng.choice([ODD_TEXTS, pieces]))
     return "".join(pieces).encode()
@@ -46,6 +47,9 @@ def mutate(content, suffix, rng):
         ("deeplabcut", "config.yaml"),
         ("yolo", "data.yaml"),
         ("yolo", "labels/train/a.txt"),
+        ("labelme", "frames/a.json"),
+        ("label_studio", "project-3.json"),
+        ("cvat", "annotations.xml"),
     ],
 )
 def test_fuzzed_files(data, form, target, capped):

@@ -1,38 +1,51 @@
-"""Read COCO keypoint files, and Animal-Pose's official file, which only looks like one.
+"""Read COCO files of keypoints or boxes, and Animal-Pose's file, which only looks like one.
 
 Animal-Pose maps image ids to names, gives boxes as corners and nests its keypoint triples.
 """
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmfauna_data.boxes import xywh_to_xyxy
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_json
-from mmfauna_data.labels.formats.box_conventions import settle_boxes
-from mmfauna_data.labels.formats.parsing import coordinates, located
+from mmfauna_data.labels.formats.box_repairs import join_label_studio_boxes, settle_boxes
+from mmfauna_data.labels.formats.parsing import (
+    coordinates,
+    image_size_of,
+    located,
+    note_placeholders,
+    pixel_points,
+)
 from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
-from mmfauna_data.labels.names import category_species
+from mmfauna_data.labels.names import category_species, numbered_names
+from mmfauna_data.labels.notes import Notes
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture, locate_files
 
 _IGNORE_FLAGS = ("iscrowd", "ignore", "difficult")
 
+_Record = dict[str, Any]
 
-@dataclass(frozen=True)
-class _Category:
+
+class _Category(NamedTuple):
+    """A class, and how many numbers its annotations give for a keypoint: 2 or 3."""
+
     name: str
     skeleton: Skeleton
+    columns: int
 
 
-def read_coco(path: Path, images: Path | None) -> Labels:
-    """Read a COCO or Animal-Pose file, of keypoints or of boxes alone."""
-    content = read_json(path)
+def read_coco(path: Path, images: Path | None, content: Any = None) -> Labels:
+    """Read a COCO or Animal-Pose file. `content` is its JSON, if that is parsed already."""
+    content = read_json(path) if content is None else content
+    notes = Notes()
     with located(path):
         if not isinstance(content, dict) or "images" not in content:
             raise UserError("this is not a COCO file: it has no 'images'.")
@@ -42,62 +55,48 @@ def read_coco(path: Path, images: Path | None) -> Labels:
         records = _by_id(content, "images")
         pictures = _pictures(records, [images] if images else _folders(path))
         annotations = _records(content, "annotations")
-        used = {_identifier(annotation.get("category_id")) for annotation in annotations}
-        categories = _categories(_by_id(content, "categories"), used, official)
-        posed, ignored, empty = [], [], 0
+        categories = _categories(_by_id(content, "categories"), annotations, official, notes)
+        posed, ignored = [], []
         for number, annotation in enumerate(annotations):
             with located(f"annotations[{number}]"):
+                picture = _referred(annotation, "image_id", pictures)
                 category = _referred(annotation, "category_id", categories)
-                animal = Animal.from_points(
-                    _referred(annotation, "image_id", pictures),
-                    category_species(category.name),
-                    _points(annotation, len(category.skeleton)),
-                    _box(annotation, corners=official),
-                    category=category.name,
-                )
+                animal = _animal(annotation, picture, category, official, notes)
             if animal is None:
-                empty += 1
+                notes.add("Annotations with no box and no keypoint, left out", picture.name)
             elif any(annotation.get(flag) not in (None, 0, "0", "") for flag in _IGNORE_FLAGS):
-                ignored.append(IgnoredBox(animal.picture, category.name, animal.box))
+                ignored.append(IgnoredBox(picture, category.name, animal.box))
+                notes.add(IgnoredBox.NOTE, picture.name)
             else:
                 posed.append((animal, category.skeleton))
-    counted = {
-        "Annotations with no box and no keypoint, left out": empty,
-        "Crowds and difficult boxes, which are neither animals nor background": len(ignored),
-        "Annotations with keypoint scores, which look like predictions": sum(
-            "keypoint_scores" in annotation for annotation in annotations
-        ),
-    }
-    labels = Labels(
-        path,
-        next((category.skeleton for category in categories.values()), Skeleton(())),
-        tuple(dict.fromkeys(pictures.values())),
-        (),
-        notes=tuple(f"{title}: {count}." for title, count in counted.items() if count),
-        category_ids={
-            category_species(categories[key].name): number
-            for key, number in _whole_numbers(categories).items()
-        },
-        ignored=tuple(ignored),
-        incomplete=frozenset(pictures[i] for i in records if records[i].get("complete") is False),
-    )
-    with located(path):
-        return settle_boxes(labels.with_animals(posed), corners=official)
+        ids = _whole_numbers(categories)
+        labels = Labels(
+            path,
+            next((category.skeleton for category in categories.values()), Skeleton(())),
+            tuple(dict.fromkeys(pictures.values())),
+            (),
+            category_ids={category_species(categories[key].name): ids[key] for key in ids},
+            ignored=tuple(ignored),
+            incomplete=frozenset(
+                pictures[i] for i in records if records[i].get("complete") is False
+            ),
+        ).with_animals(join_label_studio_boxes(posed, notes))
+    return settle_boxes(labels.noting(*notes.sentences()), corners=official)
 
 
 def _folders(path: Path) -> list[Path]:
-    """Where data sets keep their images: beside the file, or beside its ``annotations/``.
+    """Where data sets keep their images: beside the file, or beside the file's folder.
 
     The names in our own results start from the working folder.
     """
     here = path.absolute().parent
+    subset = re.sub(r"^(person_keypoints|instances)_", "", path.stem)
     split = re.split(r"[_-]", path.stem)[-1]
-    usual = (f"images/{split}", "images", split, "data", "")
-    folders = [base / name for base in (here, here.parent) for name in usual]
-    return [*folders, Path.cwd()]
+    usual = (f"images/{subset}", f"images/{split}", "images", subset, split, "", "data")
+    return [*(base / name for base in (here, here.parent) for name in usual), Path.cwd()]
 
 
-def _records(content: dict[str, Any], key: str) -> list[dict[str, Any]]:
+def _records(content: _Record, key: str) -> list[_Record]:
     records = content.get(key)
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise UserError(f"'{key}' must be a list of objects.")
@@ -115,8 +114,8 @@ def _whole_numbers(identifiers: Collection[str]) -> dict[str, int]:
     return {identifier: int(identifier) for identifier in identifiers if whole}
 
 
-def _by_id(content: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
-    records: dict[str, dict[str, Any]] = {}
+def _by_id(content: _Record, key: str) -> dict[str, _Record]:
+    records: dict[str, _Record] = {}
     for number, record in enumerate(_records(content, key)):
         if record.get("id") is None:
             raise UserError(f"{key}[{number}] has no 'id'.")
@@ -125,7 +124,7 @@ def _by_id(content: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
     return records
 
 
-def _referred(annotation: dict[str, Any], key: str, records: dict[str, Any]) -> Any:
+def _referred(annotation: _Record, key: str, records: dict[str, Any]) -> Any:
     if key not in annotation:
         raise UserError(f"'{key}' is missing.")
     identifier = _identifier(annotation[key])
@@ -134,75 +133,113 @@ def _referred(annotation: dict[str, Any], key: str, records: dict[str, Any]) -> 
     return records[identifier]
 
 
-def _pictures(records: dict[str, dict[str, Any]], folders: list[Path]) -> dict[str, Picture]:
+def _pictures(records: dict[str, _Record], folders: list[Path]) -> dict[str, Picture]:
     for identifier, record in records.items():
         if not isinstance(record.get("file_name"), str) or not record["file_name"].strip():
             raise UserError(f"image {identifier} has no 'file_name'.")
     paths = locate_files((record["file_name"] for record in records.values()), folders)
     pictures, numbers = {}, _whole_numbers(records)
     for identifier, record in records.items():
-        size = coordinates(
-            [record.get("width"), record.get("height")], f"image {identifier}'s size"
-        )
-        stated = (int(size[0]), int(size[1])) if size.ndim == 1 and (size >= 1).all() else None
+        with located(f"image {identifier}"):
+            size = image_size_of(record.get("width"), record.get("height"))
         name = record["file_name"]
-        pictures[identifier] = Picture(paths[name], name, stated, numbers.get(identifier))
+        upright = record.get("upright") is not False  # Our writer's mark for an ignored EXIF tag.
+        number = numbers.get(identifier)
+        pictures[identifier] = Picture(paths[name], name, size, number, upright=upright)
     return pictures
 
 
 def _categories(
-    records: dict[str, dict[str, Any]], used: set[str], official: bool
+    records: dict[str, _Record], annotations: Sequence[_Record], official: bool, notes: Notes
 ) -> dict[str, _Category]:
+    """The categories in use. Roboflow and CVAT list others, which are no species."""
+    poses = defaultdict(list)
+    for annotation in annotations:
+        poses[_identifier(annotation.get("category_id"))].append(annotation.get("keypoints"))
     categories = {}
     for identifier, record in records.items():
-        if used and identifier not in used:
+        if annotations and identifier not in poses:
             continue
         with located(f"category {identifier}"):
             if not isinstance(record.get("name"), str):
                 raise UserError("'name' must give the species.")
-            categories[identifier] = _Category(record["name"].strip(), _skeleton(record, official))
+            listed = record.get("keypoints") or []
+            if not isinstance(listed, list) or not all(isinstance(n, str | int) for n in listed):
+                raise UserError("'keypoints' must be a list of names.")
+            count, columns = _layout([pose for pose in poses[identifier] if pose], len(listed))
+            names = [str(name).strip() for name in listed] or numbered_names(count)
+            skeleton = Skeleton.from_names(names, _edges(record, names, official, notes), record)
+            categories[identifier] = _Category(record["name"].strip(), skeleton, columns)
     return categories
 
 
-def _skeleton(category: dict[str, Any], official: bool) -> Skeleton:
-    names = category.get("keypoints") or []
-    if not isinstance(names, list):
-        raise UserError("'keypoints' must be a list of names.")
-    names = [name.strip() if isinstance(name, str) else name for name in names]
-    return Skeleton.from_names(names, _edges(category.get("skeleton"), names, official), category)
+def _layout(poses: Sequence[Any], named: int) -> tuple[int, int]:
+    """The number of keypoints, and of numbers for each. Some converters give no visibility."""
+    try:
+        values = coordinates(poses[:1000], "'keypoints'")
+    except UserError:  # The faulty annotation is named when it is read.
+        return named or (len(poses[0]) // 3 if isinstance(poses[0], list) else 0), 3
+    if not values.size or values.ndim == 1:
+        return named, 3
+    size = values[0].size
+    if values.ndim == 3 and values.shape[2] in (2, 3):
+        return named or values.shape[1], values.shape[2]
+    has_visibility = size % 3 == 0 and not (values.reshape(-1, 3)[:, 2] > 2).any()
+    is_pairs = not has_visibility and (size == 2 * named if named else size % 2 == 0)
+    columns = 2 if is_pairs else 3
+    return named or size // columns, columns
 
 
-def _edges(listed: Any, names: list[str], official: bool) -> Iterable[list[str]]:
-    """COCO counts from one, but many files count from zero."""
-    ends = coordinates(listed or [], "'skeleton'")
-    if not ends.size:
-        return []
-    ends -= 0 if official or ends.min() == 0 else 1
-    if ends.shape[1:] != (2,) or not np.isin(ends, np.arange(len(names))).all():
-        raise UserError(f"'skeleton' must list pairs of keypoint numbers, 1 to {len(names)}.")
-    return [[names[a], names[b]] for a, b in ends.astype(int)]
+def _edges(category: _Record, names: list[str], official: bool, notes: Notes) -> list[list[str]]:
+    """COCO counts keypoints from one, but many files count from zero, and some use the names."""
+    listed = category.get("skeleton") or []
+    if not isinstance(listed, list):
+        raise UserError("'skeleton' must list pairs of keypoints.")
+    pairs = [list(map(_identifier, edge)) if isinstance(edge, list) else [] for edge in listed]
+    first = 0 if official or any("0" in pair for pair in pairs) else 1
+    known = {name: name for name in names} | {str(n): name for n, name in enumerate(names, first)}
+    edges = []
+    for edge, pair in zip(listed, pairs, strict=True):
+        if len(pair) == 2 and all(end in known for end in pair):
+            edges.append([known[end] for end in pair])
+        else:
+            case = f"{str(edge)[:40]} of {category['name']}"
+            notes.add("Edges that do not join two keypoints, left out", case)
+    return edges
 
 
-def _points(annotation: dict[str, Any], count: int) -> NDArray[np.float32]:
-    """Return (count, 2) points, NaN where the visibility is zero."""
-    values = coordinates(annotation.get("keypoints") or [], "'keypoints'")
-    if not values.size:
-        return np.full((count, 2), np.nan, np.float32)
-    if values.shape not in ((3 * count,), (count, 3)):
+def _animal(
+    annotation: _Record, picture: Picture, category: _Category, corners: bool, notes: Notes
+) -> Animal | None:
+    shape = (len(category.skeleton), category.columns)
+    values = coordinates(annotation.get("keypoints") or np.zeros(shape), "'keypoints'")
+    if values.shape not in (shape, (shape[0] * shape[1],)):
         raise UserError(
-            f"'keypoints' has {values.size} numbers, but its category names {count} keypoints, "
+            f"'keypoints' has {values.size} numbers, but its category has {shape[0]} keypoints, "
             "each of which needs x, y and a visibility."
         )
-    triples = values.reshape(count, 3)
-    return np.where(triples[:, 2:] > 0, triples[:, :2], np.nan)
+    note_placeholders(values.reshape(shape), picture.name, notes)
+    if "keypoint_scores" in annotation:
+        notes.add("Annotations with keypoint scores, which look like predictions", picture.name)
+    points, box = pixel_points(values.reshape(shape)), _box(annotation, corners)
+    species = category_species(category.name)
+    return Animal.from_points(picture, species, points, box, _individual(annotation), category.name)
 
 
-def _box(annotation: dict[str, Any], corners: bool) -> NDArray[np.float32] | None:
+def _box(annotation: _Record, corners: bool) -> NDArray[np.floating] | None:
     box = coordinates(annotation.get("bbox") or [], "'bbox'")
     if not box.any():
         return None
     if box.shape != (4,) or np.isnan(box).any():
         raise UserError("'bbox' must be four numbers.")
-    if not corners:
-        box[2:] += box[:2]
-    return box
+    return box if corners else xywh_to_xyxy(box)
+
+
+def _individual(annotation: _Record) -> str | None:
+    """Our own ``individual``, or a ``track_id``, which CVAT keeps among the attributes."""
+    if isinstance(annotation.get("individual"), str):
+        return str(annotation["individual"])
+    attributes = annotation.get("attributes")
+    track = (attributes if isinstance(attributes, dict) else {}).get("track_id")
+    track = annotation.get("track_id", track)
+    return None if track in (None, -1) else f"track_{_identifier(track)}"

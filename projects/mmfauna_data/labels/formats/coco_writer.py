@@ -1,6 +1,6 @@
 """Write labels as a COCO file, of keypoints or of boxes alone."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,20 @@ from mmfauna_data.images import write_image
 from mmfauna_data.labels.model import Animal, Labels
 from mmfauna_data.labels.names import category_species
 from mmfauna_data.labels.skeleton import Skeleton
-from mmfauna_data.paths import safe_name
-from mmfauna_data.pictures import Picture, VideoFrame
+from mmfauna_data.outputs import writing_output
+from mmfauna_data.paths import relative_path, safe_name
+from mmfauna_data.pictures import Picture, read_pictures
 
 
 def write_labels(labels: Labels, path: Path, images: Path | None = None) -> None:
-    """Write `labels`, naming each image by its path from `images` or else from the file's folder.
+    """Write `labels`, naming each image by its path from `images` or from the file's folder."""
+    write_json(path, coco_content(labels, path, images), indent=None)
 
-    COCO can't point into a video, so such frames are saved in a folder beside the file.
+
+def coco_content(labels: Labels, path: Path, images: Path | None = None) -> dict[str, Any]:
+    """What `write_labels` writes to `path`.
+
+    COCO can't point into a video, so such frames are saved now, in a folder beside `path`.
     """
     if path.suffix.lower() != ".json":
         raise UserError(f"{path} is not a .json file. End its name in .json.")
@@ -36,10 +42,11 @@ def write_labels(labels: Labels, path: Path, images: Path | None = None) -> None
         for ignored in labels.ignored
         if ignored.picture in image_ids
     ]
-    content = {
+    files = _image_files(labels.pictures, path.with_name(f"{path.stem}_frames"))
+    return {
         "info": {},
         "images": [
-            {"id": number, **_image(picture, path, images or path.parent)}
+            {"id": number, **_image(picture, files[picture], images or path.parent)}
             | ({"complete": False} if picture in labels.incomplete else {})
             for picture, number in image_ids.items()
         ],
@@ -52,16 +59,22 @@ def write_labels(labels: Labels, path: Path, images: Path | None = None) -> None
             for name, number in category_ids.items()
         ],
     }
-    write_json(path, content, indent=None)
 
 
-def _image(picture: Picture, label_file: Path, root: Path) -> dict[str, Any]:
-    file = picture.path
-    if isinstance(picture, VideoFrame):
-        file = label_file.with_name(f"{label_file.stem}_frames") / f"{safe_name(picture.name)}.png"
-        write_image(file, picture.read())
-    name = Path(os.path.relpath(file.resolve(), root.resolve())).as_posix()
-    return {"file_name": name, "width": picture.width, "height": picture.height}
+def _image_files(pictures: Sequence[Picture], frame_folder: Path) -> dict[Picture, Path]:
+    """Each picture's own file, or a new one where it lies inside a video or a label file."""
+    files = {picture: picture.path for picture in pictures if type(picture) is Picture}
+    for picture, pixels in read_pictures(p for p in pictures if p not in files):
+        files[picture] = frame_folder / f"{safe_name(picture.name)}.png"
+        with writing_output(files[picture]) as partial:
+            write_image(partial, pixels)
+    return files
+
+
+def _image(picture: Picture, file: Path, root: Path) -> dict[str, Any]:
+    name = relative_path(file.resolve(), root.resolve())
+    record = {"file_name": name, "width": picture.width, "height": picture.height}
+    return record if picture.upright else record | {"upright": False}
 
 
 def _keypoints(skeleton: Skeleton) -> dict[str, Any]:
