@@ -1,11 +1,25 @@
 """Command-line options that several commands share. Nothing heavy is imported here."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mmfauna.inference.finders.search import Search
+
+
+_FILE_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".png", ".jpg", ".json", ".slp", ".csv", ".h5")
+
+
+def _species(name: str) -> str:
+    """`--species` takes every word up to the next option, so it would swallow a path after it."""
+    is_path = os.path.exists(name) and any(sign in name for sign in "./\\")  # noqa: PTH110
+    if is_path or name.lower().endswith(_FILE_SUFFIXES):
+        raise argparse.ArgumentTypeError(
+            f"{name} is a path, not a species. Put it before --species."
+        )
+    return name
 
 
 def add_label_options(parser: argparse.ArgumentParser) -> None:
@@ -14,11 +28,12 @@ def add_label_options(parser: argparse.ArgumentParser) -> None:
         "labels",
         type=Path,
         metavar="LABELS",
-        help="a COCO, Animal-Pose, DeepLabCut, SLEAP or YOLO-pose file or project",
+        help="a label file or project: COCO, DeepLabCut, SLEAP, YOLO, CVAT, Label Studio or LabelMe",
     )
     parser.add_argument(
         "--species",
         nargs="+",
+        type=_species,
         default=(),
         metavar="NAME",
         help="the species to use, or a name for the animals of a file that has none",
@@ -42,7 +57,9 @@ def add_model_option(parser: argparse.ArgumentParser, meaning: str = "a model fo
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu or cuda (default: a GPU if there is one)")
+    parser.add_argument(
+        "--device", help="cpu, cuda, cuda:N or mps (default: a GPU that works, or else the CPU)"
+    )
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +76,9 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
         "--detector-checkpoint", metavar="FILE", help="the weights for an MMDetection config"
     )
     group.add_argument("--threshold", type=float, metavar="T", help="the lowest score of a box")
-    group.add_argument("--species", nargs="+", default=(), metavar="NAME", help="what to look for")
+    group.add_argument(
+        "--species", nargs="+", type=_species, default=(), metavar="NAME", help="what to look for"
+    )
     group.add_argument("--animals", type=int, metavar="N", help="the most animals in one frame")
 
 

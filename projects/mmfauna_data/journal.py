@@ -8,9 +8,9 @@ import struct
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from mmfauna_data.locking import only_writer
 from mmfauna_data.paths import hidden_beside
@@ -36,7 +36,7 @@ def job_key(settings: Any, files: Iterable[str | Path] = ()) -> str:
 class Journal:
     """Bytes by key, in a file that only grows. A record that was cut short is dropped."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._places: dict[str, tuple[int, int]] = {}
         self._end = 0
@@ -48,6 +48,10 @@ class Journal:
 
     def __len__(self) -> int:
         return len(self._places)
+
+    def __iter__(self) -> Iterator[str]:
+        """The keys, in the order in which they were first written."""
+        return iter(self._places)
 
     def __contains__(self, key: str) -> bool:
         return key in self._places
@@ -61,12 +65,18 @@ class Journal:
         name = key.encode(errors="surrogatepass")
         body = name + content
         self._file.seek(self._end)
-        self._file.write(_HEADER.pack(len(name), len(content), zlib.crc32(body)) + body)
+        crc = zlib.crc32(body, len(name))
+        self._file.write(_HEADER.pack(len(name), len(content), crc) + body)
         self._file.flush()
         self._add(key, len(content))
         if time.monotonic() > self._synced + _SYNC_SECONDS:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
+
+    def clear(self) -> None:
+        """Forget every record."""
+        self._places.clear()
+        self._end = self._file.truncate(0)
 
     def _index_next_record(self, size: int) -> bool:
         """Note where the next record lies. False if there is no whole one."""
@@ -77,7 +87,7 @@ class Journal:
         if not key_length or self._file.tell() + key_length + length > size:
             return False
         body = self._file.read(key_length + length)
-        if zlib.crc32(body) != crc:
+        if zlib.crc32(body, key_length) != crc:
             return False
         self._add(body[:key_length].decode(errors="surrogatepass"), length)
         return True
@@ -88,8 +98,18 @@ class Journal:
         self._places[key] = (self._end - length, length)
 
 
+def lock_output(out: Path, wait: bool = True) -> AbstractContextManager[None]:
+    """Keep other processes from working on `out`. Unless `wait`, raise `BusyError` if one is."""
+    return only_writer(out, hidden_beside(out, "lock"), wait=wait, remove=True)
+
+
+def has_journal(out: Path, job: str) -> bool:
+    """Whether a run of `job` has begun and not ended."""
+    return (hidden_beside(out, "unfinished") / job).exists()
+
+
 @contextmanager
-def open_journal(out: Path, job: str, wait: bool = True) -> Iterator[Journal]:
+def open_journal(out: Path, job: str) -> Iterator[Journal]:
     """Yield the journal of the `job` that makes `out`, with what earlier runs of it finished.
 
     It lies in a hidden folder beside `out`. An exception or a kill leaves it there, unless it is
@@ -98,10 +118,9 @@ def open_journal(out: Path, job: str, wait: bool = True) -> Iterator[Journal]:
     Args:
         out: The job's output.
         job: From `job_key`. Another job for the same output starts afresh.
-        wait: Whether to wait for another process that has the journal, or raise `BusyError`.
     """
     folder = hidden_beside(out, "unfinished")
-    with only_writer(out, hidden_beside(out, "lock"), wait=wait, remove=True):
+    with lock_output(out):
         folder.mkdir(exist_ok=True)
         path = folder / job
         path.touch()

@@ -37,7 +37,7 @@ def only_writer(
     try:
         yield
     finally:
-        if remove:
+        if remove and lock.lock_counter == 1:
             # Once released, the file could be another run's lock. Windows refuses to delete an
             # open file, and there filelock deletes it on release.
             with suppress(OSError):

@@ -14,14 +14,14 @@ from pycocotools.cocoeval import COCOeval
 
 from inc_animal_pose.predictor import PosePredictor, Poses
 from mmfauna.cli import main
-from mmfauna.inference.finders.detectors import BoxDetector, load_detector
+from mmfauna.inference.finders.detectors import BoxDetector, load_box_detector
 from mmfauna.inference.finders.search import Search, species_of_classes
 from mmfauna.inference.predict import predict
 from mmfauna.inference.suggest import narrow, suggest
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import read_image, write_image
 from mmfauna_data.labels import Skeleton, read_labels
-from mmfauna_data.video import writing_video
+from mmfauna_data.video_writer import writing_video
 
 COCO_CLASSES = ["person", "cat", "dog", "cow", "mouse", "keyboard"]
 
@@ -77,7 +77,7 @@ def test_published_samples_go_through_check_learn_and_predict(
     coco = [np.reshape(a["keypoints"], (-1, 3)) for a in COCO(tmp_path / "out.json").anns.values()]
     np.testing.assert_allclose(np.array(coco)[..., :2], ours, atol=1e-3)
     project = sleap_io.load_slp(str(tmp_path / "out.slp"))
-    np.testing.assert_allclose([i.numpy() for frame in project for i in frame], ours, atol=1e-3)
+    np.testing.assert_allclose([i.points["xy"] for f in project for i in f], ours, atol=1e-3)
     assert project[0].image.shape[0] == next(iter(results)).picture.height
     assert len(list((tmp_path / "drawn").rglob("*.*g"))) == len(results)
 
@@ -113,14 +113,14 @@ def test_an_mmdetection_model_gives_the_boxes_that_its_own_api_does(repo, tmp_pa
     model, image = init_detector(config, device="cpu"), repo / "tests/stored/shapes.png"
     meta = {"dataset_meta": {"classes": ("fox",)}}
     torch.save({"state_dict": model.state_dict(), "meta": meta}, tmp_path / "whole.pth")
-    detector = load_detector(config, tmp_path / "whole.pth", 0, "cpu")
+    detector = load_box_detector(config, tmp_path / "whole.pth", 0, "cpu")
     expected = inference_detector(model, str(image)).pred_instances.bboxes
     np.testing.assert_allclose(detector.detect(read_image(image))[0], expected, atol=1e-3)
     assert detector.classes == ("fox",)
 
     torch.save({"state_dict": model.neck.state_dict()}, tmp_path / "part.pth")
     with pytest.raises(UserError, match="is not a checkpoint for"):
-        load_detector(config, tmp_path / "part.pth", 0, "cpu")
+        load_box_detector(config, tmp_path / "part.pth", 0, "cpu")
 
 
 def test_a_common_species_is_found_with_no_flag(data_root, tiny_model):
@@ -178,6 +178,11 @@ class SpotFinder:
 def spots(monkeypatch, tmp_path):
     predictor = SpotFinder()
     monkeypatch.setattr("inc_animal_pose.predictor.PosePredictor", lambda *_: predictor)
+    species = {"mouse": SimpleNamespace(framing="frame", keypoints=["centre"])}
+    description = SimpleNamespace(species=species, skeleton=predictor.skeleton, steps=[0])
+    monkeypatch.setattr(
+        "inc_animal_pose.storage.folder.ModelFolder.describe", lambda _: description
+    )
     monkeypatch.chdir(tmp_path)
     return predictor
 
@@ -207,7 +212,7 @@ def test_a_folder_with_faults_loses_nothing_else(spots, tmp_path, capsys):
     frames = len(coco.imgs) - 2
     assert frames > 100 and len(coco.anns) == frames + 1
     assert len(coco.dataset["info"]["problems"]) == 2
-    assert coco.anns[1]["keypoints"] == [30, 24, 2, 30, 24, 1]
+    assert coco.anns[1]["keypoints"] == [30, 24, 2]
     assert {a.get("track_id") for a in coco.anns.values()} == {None, 1}
     assert cv2.VideoCapture("drawn/cut.mkv.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == frames
     assert (read_image("drawn/a/same.png") != spot(30)).any()
@@ -235,7 +240,7 @@ def test_a_mouse_that_a_detector_calls_a_cat_is_a_mouse(spots, monkeypatch):
     spots.species.append("cat")
     found = np.array([[100.0, 0, 150, 40]]), np.array([0.9]), np.array([1])
     detector = SimpleNamespace(name="it", classes=COCO_CLASSES, detect=lambda image: found)
-    monkeypatch.setattr("mmfauna.inference.finders.search.load_detector", lambda *_: detector)
+    monkeypatch.setattr("mmfauna.inference.finders.search.load_box_detector", lambda *_: detector)
     write_image("1.png", spot(30))
     write_image("2.png", spot(30, 0))
     assert [[a.species for a in p.animals] for p in predict(".", "model")] == [["mouse"], ["cat"]]

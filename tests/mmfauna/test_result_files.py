@@ -1,6 +1,9 @@
+import json
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +11,16 @@ import sleap_io
 from pycocotools.coco import COCO
 
 from mmfauna.results import Pose, Prediction, Results
+from mmfauna.results.packing import pack_poses, unpack_poses
+from mmfauna.results.pandas_hdf import write_frame
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import write_image
 from mmfauna_data.labels import Picture, Skeleton, read_labels
 from mmfauna_data.pictures import VideoFrame
-from mmfauna_data.video import writing_video
+from mmfauna_data.video_writer import writing_video
 
 SKELETON = Skeleton.from_names(["nose", "left_ear", "right_ear"], [("nose", "left_ear")])
+SKELETONS = {"cat": SKELETON, "dog": SKELETON, "fly": Skeleton(("Kopf", "Flügel"))}
 
 
 def pose(seed, identity=None, species="cat"):
@@ -27,17 +33,17 @@ def pose(seed, identity=None, species="cat"):
     )
 
 
-def of_video(path, frames, skeleton=SKELETON):
-    results = Results(skeleton)
+def of_video(path, frames, skeletons=SKELETONS):
+    results = Results(skeletons, model={"name": "lab", "step": 3})
     for number, animals in frames:
-        picture = VideoFrame(path, f"{path}/{number}", (32, 24), frame=number)
+        picture = VideoFrame(path, f"{path}/{number}", (32, 24), frame=number, time=number / 10)
         results.append(Prediction(picture, animals))
     return results
 
 
 @pytest.fixture
 def stills(tmp_path):
-    results = Results(SKELETON)
+    results = Results(SKELETONS)
     contents = {"é.png": [pose(0), pose(1, species="dog")], "empty.png": [], "wide.png": [pose(2)]}
     for name, animals in contents.items():
         width = 64 if name == "wide.png" else 32
@@ -70,8 +76,11 @@ def test_coco_opens_in_pycocotools(stills, tmp_path):
 def test_each_format_opens_in_sleap_io(stills, tmp_path, suffix):
     stills.save(tmp_path / f"out{suffix}")
     project = sleap_io.load_file(str(tmp_path / f"out{suffix}"))
-    order = [project.skeleton.node_names.index(name) for name in SKELETON.keypoints]
-    points = [instance.numpy()[order] for frame in project for instance in frame]
+    points = [
+        [instance[name]["xy"] for name in SKELETON.keypoints]
+        for frame in project
+        for instance in frame
+    ]
     np.testing.assert_allclose(points, EXPECTED, atol=1e-3)
 
 
@@ -80,7 +89,11 @@ def test_sleap_finds_the_images_and_takes_nothing_for_a_label(stills, tmp_path):
     project = sleap_io.load_slp(str(tmp_path / "out.slp"))
     assert [frame.image.shape[1] for frame in project] == [32, 32, 64]
     np.testing.assert_allclose(project[0][0].points["score"], [0.9, 0.5, 0.1], atol=1e-6)
+    assert project[0][0].points["visible"].tolist() == [True, True, False]
     assert not project.user_labeled_frames
+    skeleton = project[0][1].skeleton
+    assert (skeleton.name, skeleton.edge_names) == ("dog", [("nose", "left_ear")])
+    assert [set(pair) for pair in skeleton.symmetry_names] == [{"left_ear", "right_ear"}]
 
 
 def test_identities_become_columns_and_tracks(tmp_path):
@@ -107,7 +120,7 @@ def test_an_empty_first_frame_keeps_its_row(tmp_path):
 
 
 def test_names_are_not_formulas(tmp_path):
-    results = Results(Skeleton(("=1+1", "a,b", "c")))
+    results = Results({"cat": Skeleton(("=1+1", "a,b", "c"))})
     results.append(Prediction(Picture(tmp_path, "@x.png", (32, 24)), [pose(0)]))
     results.save(tmp_path / "out.csv")
     table = pd.read_csv(tmp_path / "out.csv", header=[0, 1, 2], index_col=0)
@@ -115,7 +128,7 @@ def test_names_are_not_formulas(tmp_path):
     assert table.columns.unique("bodyparts").tolist() == ["'=1+1", "a,b", "c"]
 
 
-@pytest.mark.parametrize("suffix", [".json", ".slp", ".csv"])
+@pytest.mark.parametrize("suffix", [".json", ".slp", ".csv", ".h5"])
 def test_memory_does_not_grow_with_the_frames(tmp_path, suffix):
     def peak(count):
         animals = [pose(0, 1), pose(1, 2), pose(2, 3), pose(3, 4)]
@@ -127,17 +140,128 @@ def test_memory_does_not_grow_with_the_frames(tmp_path, suffix):
         return most
 
     peak(1)
-    assert peak(400) < peak(100) + 300_000  # Holding 300 more frames would take a megabyte.
+    assert peak(600) < peak(300) + 300_000  # Holding 300 more frames would take a megabyte.
 
 
 def test_a_failed_save_keeps_the_old_file(stills, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "out.json").write_text("old")
+    stills.save(tmp_path / "out.json")
+    old = (tmp_path / "out.json").read_text()
     monkeypatch.setattr("mmfauna.results.coco._annotation", full_disk)
     with pytest.raises(OSError, match=r"out\.json"):
         stills.save(tmp_path / "out.json")
-    assert [path.read_text() for path in tmp_path.glob("*.json")] == ["old"]
+    assert [path.read_text() for path in tmp_path.glob("*out*")] == [old]
     with pytest.raises(UserError, match="names no format"):
         stills.save(tmp_path / "out.txt")
+
+
+def fly(identity, individual=None):
+    points, scores = np.float32([[5, 6], [np.nan, np.nan]]), np.float32([0.8, 0])
+    own = {"keypoints": points, "scores": scores, "individual": individual}
+    return replace(pose(0, identity, "fly"), **own, identity_score=0.25)
+
+
+@pytest.fixture
+def mixed():
+    return of_video(Path("v.mp4"), [(0, [fly(1, "female"), pose(0, 2)]), (2, [fly(1, "female")])])
+
+
+def test_coco_has_each_species_keypoints_and_the_names_times_and_model(mixed, tmp_path):
+    mixed.save(tmp_path / "out.json")
+    coco = json.loads((tmp_path / "out.json").read_text(), parse_constant=pytest.fail)
+    keypoints = {category["name"]: category["keypoints"] for category in coco["categories"]}
+    assert keypoints == {"cat": list(SKELETON.keypoints), "fly": ["Kopf", "Flügel"]}
+    first = coco["annotations"][0]
+    assert (first["keypoints"], first["individual"]) == ([5, 6, 2, 0, 0, 0], "female")
+    assert [image["time"] for image in coco["images"]] == [0, 0.2]
+    assert coco["info"]["model"]["step"] == 3 and coco["info"]["version"]
+
+
+def test_sleap_has_each_species_keypoints_and_the_names_times_and_model(mixed, tmp_path):
+    mixed.save(tmp_path / "out.slp")
+    project = sleap_io.load_slp(str(tmp_path / "out.slp"), open_videos=False)
+    first, second = project[0]
+    assert (first.track.name, second.track.name, first.tracking_score) == ("female", "cat_2", 0.25)
+    assert first.skeleton.node_names == ["Kopf", "Flügel"] and len(second) == 3
+    np.testing.assert_array_equal(first.numpy(), [[5, 6], [np.nan, np.nan]])
+    assert [frame.frame_idx for frame in project] == [0, 2]
+    assert project.provenance["model"]["step"] == 3
+    with h5py.File(tmp_path / "out.slp") as file:
+        assert file["frame_times"][:].tolist() == [0, 0.2]
+
+
+def test_the_h5_table_is_the_csv_table_with_times_and_the_model(mixed, stills, tmp_path):
+    pytest.importorskip("tables")
+    for results in (stills, mixed):
+        results.save(tmp_path / "out.csv"), results.save(tmp_path / "out.h5")
+        table = pd.read_csv(tmp_path / "out.csv", header=[0, 1, 2, 3], index_col=0)
+        pd.testing.assert_frame_equal(pd.read_hdf(tmp_path / "out.h5"), table, atol=1e-3)
+    assert table["mmfauna", "female"].columns.unique("bodyparts").tolist() == ["Kopf", "Flügel"]
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["frame_times"], [0, np.nan, 0.2])
+        assert json.loads(file["provenance_json"][()])["model"]["step"] == 3
+
+
+def test_pandas_reads_rows_that_are_paths(tmp_path):
+    pytest.importorskip("tables")
+    rows, levels = [("data", "é.png"), ("data", "a.png")], {"a": ["k", "k"], "b": ["y", "x"]}
+    write_frame(tmp_path / "t.h5", levels, rows, [np.array([[1, 2]]), np.array([[3, 4]])])
+    table = pd.read_hdf(tmp_path / "t.h5", "df_with_missing")
+    assert table.index.tolist() == rows and table["k", "x"].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_table_of_animals_that_come_and_go_has_every_pose_in_few_columns(tmp_path, seed):
+    rng, present, frames, newest = np.random.default_rng(seed), [], [], 0
+    for number in range(200):
+        present = [identity for identity in present if rng.random() < 0.7]
+        if len(present) < 3:
+            present.append(newest := newest + 1)
+        points = [np.full((3, 2), identity, np.float32) for identity in present]
+        frames.append((number, [replace(pose(0, int(p[0, 0])), keypoints=p) for p in points]))
+    of_video(Path("v.mp4"), frames).save(tmp_path / "out.csv")
+    table = pd.read_csv(tmp_path / "out.csv", header=[0, 1, 2, 3], index_col=0)
+    identities = table.xs(("nose", "x"), axis=1, level=("bodyparts", "coords"))
+    assert newest > 100 and identities.shape == (200, 3)
+    for row, (_, poses) in zip(identities.to_numpy(), frames, strict=True):
+        assert set(row[np.isfinite(row)]) == {pose.identity for pose in poses}
+    assert identities.nunique().sum() == newest  # No track changes its columns.
+
+
+def corrected_in_sleap(path):
+    project = sleap_io.load_slp(str(path))
+    guess = project[0][0]
+    project[0].instances.append(sleap_io.Instance.from_numpy(guess.numpy(), guess.skeleton))
+    project.save(str(path), verbose=False)
+
+
+def corrected_in_an_editor(path):
+    path.write_bytes(path.read_bytes().replace(b"0.9", b"1.0", 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "correct"),
+    [
+        ("a.slp", corrected_in_sleap),
+        ("a.csv", corrected_in_an_editor),
+        ("a.json", corrected_in_an_editor),
+    ],
+)
+def test_a_result_is_replaced_only_until_someone_corrects_it(stills, tmp_path, name, correct):
+    stills.save(tmp_path / name), stills.save(tmp_path / name)
+    correct(tmp_path / name)
+    corrected = (tmp_path / name).read_bytes()
+    with pytest.raises(UserError, match="someone's labels"):
+        stills.save(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == corrected
+
+
+def test_packed_poses_come_back_exactly():
+    looks = {"appearance": np.float32([0.6, 0.8]), "likeness": {"é\n": np.float32(-0.1)}}
+    frames = [[replace(pose(1), **looks, box_score=None), fly(2, "male")], [], [pose(2, 7)]]
+    back = unpack_poses(pack_poses(frames))
+    np.testing.assert_equal(
+        [list(map(vars, own)) for own in back], [list(map(vars, own)) for own in frames]
+    )

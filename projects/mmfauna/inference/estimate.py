@@ -1,72 +1,83 @@
-"""From frames and a finder's boxes to poses."""
+"""What `predict` needs of a network: the poses in a block of frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby, tee
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-import numpy as np
-
-from mmfauna.inference.finders.simple import Finder
-from mmfauna.results import Found, Pose
-from mmfauna_data.frames import Frame, in_batches
-
-if TYPE_CHECKING:
-    from inc_animal_pose.predictor import PosePredictor
-
-#: Where the model's own guess at an animal has a lower mean score, the frame is empty.
-PRESENT = 0.15
-
-Posed = tuple[Frame, list[Pose]]
+from mmfauna.results import Pose, Prediction
+from mmfauna_data.frames import Frame
+from mmfauna_data.labels import Skeleton
+from mmfauna_data.pictures import Picture, VideoFrame
 
 
-def open_predictor(model: str | Path, device: str | None) -> "PosePredictor":
-    """Load the model, and torch with it: that takes seconds, so check the arguments first."""
-    from inc_animal_pose.predictor import PosePredictor
+class Estimator(Protocol):
+    """Finds the animals in frames and places their keypoints.
 
-    return PosePredictor(Path(model), device)
-
-
-def estimate(
-    frames: Iterable[Frame], predictor: "PosePredictor", finder: Finder
-) -> Iterator[Posed]:
-    """Yield each frame with its poses. The crops of many frames go through the model together."""
-    for batch in in_batches(frames):
-        posed = add_poses(predictor, batch, finder(batch))
-        yield from zip(batch, map(_believed, posed), strict=True)
-
-
-def add_poses(
-    predictor: "PosePredictor", frames: Sequence[Frame], found: Sequence[Sequence[Found]]
-) -> list[list[Pose]]:
-    """Estimate the pose of each frame's animals, where they have none yet."""
-    known = {
-        species: np.isin(predictor.skeleton.keypoints, list(names))
-        for species, names in predictor.keypoints_of.items()
-    }
-    boxes = [boxes_of([a for a in animals if not isinstance(a, Pose)]) for animals in found]
-    estimates = predictor.predict([frame.pixels for frame in frames], boxes)
-    pending = (pair for own in estimates for pair in zip(own.keypoints, own.scores, strict=True))
-
-    def posed(animal: Found) -> Pose:
-        if isinstance(animal, Pose):
-            return animal
-        points, scores = next(pending)
-        return Pose(**vars(animal), keypoints=points, scores=scores * known.get(animal.species, 1))
-
-    return [[posed(animal) for animal in animals] for animals in found]
-
-
-def boxes_of(animals: Sequence[Found]) -> np.ndarray:
-    """The animals' boxes, (N, 4)."""
-    return np.array([animal.box for animal in animals], np.float32).reshape(-1, 4)
-
-
-def _believed(animals: list[Pose]) -> list[Pose]:
-    """A guessed box counts only if its pose is sure, and surer than any that a detector found.
-
-    It then stands alone: everyday detectors take a mouse for a cat or a bird.
+    Attributes:
+        skeletons: For each species that it can give, the keypoints that its poses have.
+        block_length: The most frames in a block. A video's blocks start at multiples of this.
+        fast: Whether it is a small network that opens in a moment, so that several processes
+            may each run a copy.
     """
-    best = max(animals, key=lambda animal: animal.score, default=None)
-    if best and best.box_score is None and best.score >= PRESENT:
-        return [best]
-    return [animal for animal in animals if animal.box_score is not None]
+
+    skeletons: Mapping[str, Skeleton]
+    block_length: int
+    fast: bool
+
+    def estimate(self, frames: Iterable[Frame]) -> Iterable[list[Pose]]:
+        """The poses in each frame of one block, with no identities yet.
+
+        A block is frames of one video in order, or unrelated pictures. The frames are decoded as
+        they are taken. Nothing may be kept from one block to the next, so that a block gives the
+        same poses in a run that was resumed, or shared among processes.
+        """
+
+
+class Combined:
+    """The estimators of different species as one."""
+
+    def __init__(self, estimators: Sequence[Estimator]) -> None:
+        self.estimators = estimators
+        self.skeletons: Mapping[str, Skeleton] = {
+            species: skeleton for each in estimators for species, skeleton in each.skeletons.items()
+        }
+        self.block_length = min(each.block_length for each in estimators)
+        self.fast = all(each.fast for each in estimators)
+
+    def estimate(self, frames: Iterable[Frame]) -> Iterator[list[Pose]]:
+        copies = tee(frames, len(self.estimators))
+        streams = [each.estimate(copy) for each, copy in zip(self.estimators, copies, strict=True)]
+        for poses in zip(*streams, strict=True):
+            yield list(chain.from_iterable(poses))
+
+
+def predictions(estimator: Estimator, frames: Iterable[Frame]) -> Iterator[Prediction]:
+    """The prediction for each of `frames`, with no identities."""
+    return chain.from_iterable(predicted_blocks(estimator, frames))
+
+
+def predicted_blocks(estimator: Estimator, frames: Iterable[Frame]) -> Iterator[list[Prediction]]:
+    """Cut `frames` into the estimator's blocks, and yield the predictions of each."""
+
+    def block_of(entry: tuple[int, Frame]) -> tuple[Path | None, int]:
+        place, picture = entry[0], entry[1].picture
+        if isinstance(picture, VideoFrame):
+            return picture.path, picture.frame // estimator.block_length
+        return None, place // estimator.block_length
+
+    for _, block in groupby(enumerate(frames), block_of):
+        yield predict_block(estimator, (frame for _, frame in block))
+
+
+def predict_block(estimator: Estimator, frames: Iterable[Frame]) -> list[Prediction]:
+    """The predictions for the frames of one block."""
+    pictures: list[Picture] = []
+
+    def noted() -> Iterator[Frame]:
+        for frame in frames:
+            pictures.append(frame.picture)
+            yield frame
+
+    poses = list(estimator.estimate(noted()))
+    return [Prediction(*pair) for pair in zip(pictures, poses, strict=True)]

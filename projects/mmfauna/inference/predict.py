@@ -1,21 +1,19 @@
-"""Poses in images and videos: find the animals, estimate, follow, draw."""
+"""Poses in images and videos, as one result. `job.py` has the passes."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
 from pathlib import Path
 
-from mmfauna.inference.estimate import Posed, estimate, open_predictor
-from mmfauna.inference.finders.search import Search, choose_finder
-from mmfauna.inference.finders.simple import labelled
-from mmfauna.inference.renderer import Renderer
-from mmfauna.inference.tracker import Tracker
-from mmfauna.results import Prediction, Results, check_destination
+from mmfauna.inference.blocks import FrameRange
+from mmfauna.inference.finders.search import Search
+from mmfauna.inference.job import Job, Settings
+from mmfauna.results import Results
+from mmfauna_data.cores import opencv_within_cores, usable_cores
 from mmfauna_data.drawing import MIN_SCORE
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import FrameSource, Inputs, as_paths
 from mmfauna_data.labels import Labels, read_labels
-from mmfauna_data.pictures import VideoFrame
-from mmfauna_data.progress import notice, progress
+from mmfauna_data.outputs import job_of
+from mmfauna_data.progress import notice
 
 
 def predict(
@@ -25,52 +23,85 @@ def predict(
     out: str | Path | None = None,
     boxes: str | Path | None = None,
     search: Search | None = None,
-    render: str | Path | None = None,
+    frames: tuple[int, int | None] = (0, None),
+    smooth: int = 0,
+    fill_gaps: int = 0,
     min_score: float = MIN_SCORE,
+    render: str | Path | None = None,
+    report: str | Path | None = None,
     device: str | None = None,
+    workers: int | None = 1,
 ) -> Results:
     """Estimate the pose of every animal. A file that can't be read is reported and passed over.
+
+    With `out`, a call that was interrupted goes on from the frames that it had finished.
 
     Args:
         inputs: Images, videos and folders of them. With `boxes`, nothing or the images' folder.
         model: A model folder.
-        out: A `.json`, `.csv` or `.slp` file to save the results in.
+        out: A `.json`, `.csv`, `.h5` or `.slp` file to save the results in.
         boxes: A label file that gives the pictures and the boxes.
         search: How to find the animals otherwise.
-        render: A folder, a video or an image to draw the poses into.
+        frames: The first frame of each video to do, and the one to stop before, or None.
+        smooth: An odd number of frames to smooth each keypoint's path over, or 0.
+        fill_gaps: The most frames in a row in which a missing keypoint is interpolated.
         min_score: Keypoints that score less are marked as doubtful.
-        device: ``cpu`` or ``cuda``. By default a GPU is used if there is one.
+        render: A folder, a video or an image to draw the poses into.
+        report: An `.html` page to write about the videos.
+        device: ``cpu``, ``cuda``, ``cuda:N`` or ``mps``. By default a GPU that works, or the CPU.
+        workers: How many processes may share a long video, or None for one on each core. With
+            more than one, the calling script needs an ``if __name__ == "__main__":`` guard.
     """
     search = search or Search()
-    paths = as_paths(inputs)
-    if not 0 <= min_score <= 1:
-        raise UserError("--min-score must be from 0 to 1.")
+    paths, workers = as_paths(inputs), worker_count(workers)
+    out, render, report = (Path(path) if path else None for path in (out, render, report))
     labels = _read_boxes(Path(boxes), paths, search) if boxes else None
-    footage = FrameSource(labels.pictures) if labels else FrameSource.find(paths)
-    used = [*footage.paths, *search.files, *Path(model).rglob("*")]
-    used += labels.files if labels else []
-    if out:
-        check_destination(Path(out), used)
-    renderer = Renderer(Path(render), footage, used) if render else None
+    if labels and (smooth or fill_gaps):
+        raise UserError("--boxes gives unrelated pictures. Leave out --smooth and --fill-gaps.")
+    settings = Settings(
+        Path(model), search, device, frame_range(*frames), min_score, smooth, fill_gaps, labels
+    )
+    footage = FrameSource(labels.pictures) if labels else find_footage(paths, render)
+    has_video = any(isinstance(source, Path) for source in footage.sources)
+    if not has_video and (report or settings.frames != FrameRange()):
+        option = "--report" if report else "--frames"
+        raise UserError(f"{option} is about videos, and the inputs hold none. Leave it out.")
+    job = Job(settings, footage, out, render, report)
+    job.check()
+    with opencv_within_cores():
+        estimator = settings.open_estimator()
+        with job.journal() as journal:
+            return job.run(journal, estimator, workers)
 
-    predictor = open_predictor(model, device)
-    finder = labelled(labels) if labels else choose_finder(predictor, search)
-    results = Results(predictor.skeleton, min_score, used, problems=footage.problems)
-    posed = estimate(footage.frames(), predictor, finder)
-    if labels:
-        results.from_labels, results.category_ids = True, labels.category_ids
-    else:
-        posed = _tracked(posed, search.animals)
-    with renderer or ExitStack():
-        for frame, animals in progress(posed, "Predicting", footage.estimated_length()):
-            results.append(Prediction(frame.picture, animals))
-            if renderer:
-                renderer.draw(frame, animals, predictor.skeleton, min_score)
-        if not results.frames:
-            raise UserError(f"Nothing could be read. {''.join(footage.problems[:1])}")
-        if out:
-            results.save(out)
-    return results
+
+def find_footage(inputs: Iterable[Path], render: Path | None) -> FrameSource:
+    """The images and videos of `inputs`, less what an earlier run drew into `render` among them."""
+    inputs = list(inputs)
+    footage = FrameSource.find(inputs)
+    if render is None or any(path.resolve().is_relative_to(render.resolve()) for path in inputs):
+        return footage
+
+    def is_drawn(path: Path) -> bool:
+        return path.resolve().is_relative_to(render.resolve()) and job_of(path) is not None
+
+    sources = footage.sources
+    return FrameSource([s for s in sources if not is_drawn(s if isinstance(s, Path) else s.path)])
+
+
+def frame_range(start: int, stop: int | None) -> FrameRange:
+    """Check the option `frames`."""
+    if start < 0 or (stop is not None and stop <= start):
+        raise UserError(
+            "--frames START:STOP holds no frame. Frames count from 0, and STOP is left out."
+        )
+    return FrameRange(start, stop)
+
+
+def worker_count(workers: int | None) -> int:
+    """Check the option `workers`, and give None its meaning."""
+    if workers is not None and workers < 1:
+        raise UserError("--workers is below 1. Give more, or leave it out.")
+    return workers or usable_cores()
 
 
 def _read_boxes(path: Path, inputs: list[Path], search: Search) -> Labels:
@@ -84,14 +115,3 @@ def _read_boxes(path: Path, inputs: list[Path], search: Search) -> Labels:
     if not labels.pictures:
         raise UserError(f"{path} names no images.")
     return labels
-
-
-def _tracked(posed: Iterable[Posed], limit: int | None) -> Iterator[Posed]:
-    """Give identities to the animals in videos, afresh for each."""
-    tracker, video = None, None
-    for frame, animals in posed:
-        if isinstance(frame.picture, VideoFrame):
-            if tracker is None or frame.picture.path != video:
-                tracker, video = Tracker(limit), frame.picture.path
-            animals = tracker.follow(animals)
-        yield frame, animals

@@ -12,9 +12,11 @@ import cv2
 import numpy as np
 
 from inc_animal_pose.selection import rbf_kdpp
-from mmfauna.inference.estimate import boxes_of, estimate, open_predictor
-from mmfauna.inference.finders.search import NoFinderError, Search, choose_finder
-from mmfauna.inference.finders.simple import Finder
+from mmfauna.inference.estimate import Estimator
+from mmfauna.inference.finders.search import NoFinderError, Search
+from mmfauna.inference.networks import open_estimator
+from mmfauna.inference.photo import PhotoEstimator
+from mmfauna.inference.top_down import boxes_of
 from mmfauna.results import Pose, Prediction, Results
 from mmfauna.results.to_label import check_target, save_for_labelling
 from mmfauna_data import video
@@ -60,13 +62,14 @@ def suggest(
     footage = FrameSource.find(inputs)
     if out:
         check_target(Path(out))
-    predictor = open_predictor(model, device)
-    finder = _finder(predictor, search)
+    estimator = _estimator(model, search, device)
+    assert isinstance(estimator, PhotoEstimator)
+    predictor = estimator.predictor
 
     thumbnails = progress(_thumbnails(footage), "Scanning", footage.estimated_length())
     shortlist = narrow(thumbnails, candidates)
     predictions, features = [], []
-    posed = estimate(footage.pick(shortlist), predictor, finder)
+    posed = ((frame, *estimator.estimate([frame])) for frame in footage.pick(shortlist))
     for frame, animals in progress(posed, "Predicting", len(shortlist)):
         predictions.append(Prediction(frame.picture, animals))
         features.append(_features(predictor, frame, animals))
@@ -74,7 +77,7 @@ def suggest(
         raise UserError(f"Only {len(predictions)} frames could be read. Give a smaller -k.")
 
     quality = [_BASE_QUALITY + _doubt(prediction.animals) for prediction in predictions]
-    results = Results(predictor.skeleton, inputs=footage.paths, problems=footage.problems)
+    results = Results(estimator.skeletons, inputs=footage.paths, problems=footage.problems)
     for index in np.sort(rbf_kdpp(np.array(features), k, quality=quality)):
         results.append(predictions[index])
     if out:
@@ -112,12 +115,14 @@ def _thumbnails(footage: FrameSource) -> Iterator[tuple[Picture, np.ndarray]]:
                 yield from ((picture, shrink(frame)) for picture, frame in footage.decode(source))
 
 
-def _finder(predictor: "PosePredictor", search: Search) -> Finder:
+def _estimator(model: str | Path, search: Search, device: str | None) -> Estimator:
     try:
-        return choose_finder(predictor, search)
+        return open_estimator(model, search, device)
     except NoFinderError as error:
         notice(f"warning: The frames are chosen by their look alone, with no predictions. {error}")
-        return lambda frames: [[] for _ in frames]
+        whole = open_estimator(model, Search(detector="frame"), device)
+        assert isinstance(whole, PhotoEstimator)
+        return PhotoEstimator(whole.predictor, lambda frames: [[] for _ in frames], whole.skeletons)
 
 
 def _features(predictor: "PosePredictor", frame: Frame, animals: list[Pose]) -> np.ndarray:

@@ -1,90 +1,114 @@
-"""Results as a COCO keypoint file."""
+"""Results as a COCO file."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
-from mmfauna.results.model import Pose, Results
-from mmfauna_data.labels import Picture, Skeleton
-from mmfauna_data.pictures import VideoFrame
+from mmfauna.results.model import Pose
+from mmfauna.results.store import PredictionStore
+from mmfauna_data.pictures import Picture, VideoFrame
 
-_Record = dict[str, Any]
-_DOUBTFUL, _SURE = 1, 2
+Record = Mapping[str, Any]
+#: COCO's flags: a point with no place, one that has a place but is not visible, and a visible one.
+_ABSENT, _NOT_VISIBLE, _VISIBLE = 0, 1, 2
 
 
-def write_coco(results: Results, path: Path) -> None:
-    """Write one record at a time. A doubtful keypoint has visibility 1, and a sure one 2."""
-    categories = dict(results.category_ids)
-    with path.open("w", encoding="ascii") as file:
-        file.write(f'{{"info": {json.dumps({"problems": results.problems})}')
-        images = (_image(number, p.picture) for number, p in enumerate(results, 1))
-        _write_list(file, "images", images)
-        _write_list(file, "annotations", _annotations(results, categories))
-        _write_list(file, "categories", _categories(categories, results.skeleton))
+def write_coco_file(
+    path: Path,
+    info: Record,
+    images: Iterable[Record],
+    annotations: Iterable[Record],
+    categories: Iterable[Record],
+) -> None:
+    """Write a COCO file of any size, one record at a time and each on a line of its own."""
+    lists = {"images": images, "annotations": annotations, "categories": categories}
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        file.write(f'{{"info": {json.dumps(info)}')
+        for key, records in lists.items():
+            file.write(f',\n"{key}": [')
+            separator = "\n"
+            for record in records:
+                file.write(separator + json.dumps(record))
+                separator = ",\n"
+            file.write("\n]")
         file.write("}\n")
 
 
-def _write_list(file: TextIO, key: str, records: Iterable[_Record]) -> None:
-    file.write(f',\n"{key}": [')
-    for number, record in enumerate(records):
-        file.write(f"{',' * bool(number)}\n{json.dumps(record)}")
-    file.write("\n]")
+def coco_box(box: np.ndarray, digits: int = 2) -> list[float]:
+    """COCO's x, y, width and height for a box of xmin, ymin, xmax and ymax."""
+    left, top, right, bottom = box.tolist()
+    return [round(value, digits) for value in (left, top, right - left, bottom - top)]
 
 
-def _image(number: int, picture: Picture) -> _Record:
+def write_coco(results: PredictionStore, path: Path) -> None:
+    """Write an annotation for each pose, and a category with its own keypoints for each species."""
+    ids = dict(results.category_ids)
+    for species in results.species:
+        ids.setdefault(species, max(ids.values(), default=0) + 1)
+    categories = [
+        {"id": number, "name": species, **results.skeletons[species].coco_category()}
+        for species, number in ids.items()
+        if species in results.skeletons
+    ]
+    images = (_image(number, p.picture) for number, p in enumerate(results, 1))
+    write_coco_file(path, results.provenance, images, _annotations(results, ids), categories)
+
+
+def _image_id(number: int, picture: Picture) -> int:
+    return number if picture.identifier is None else picture.identifier
+
+
+def _image(number: int, picture: Picture) -> Record:
     record = {
-        "id": number if picture.identifier is None else picture.identifier,
+        "id": _image_id(number, picture),
         "file_name": picture.name,
         "width": picture.width,
         "height": picture.height,
     }
     if isinstance(picture, VideoFrame):
         record |= {"video": picture.path.as_posix(), "frame_id": picture.frame}
+        if picture.time is not None:
+            record["time"] = round(picture.time, 6)
     return record
 
 
-def _annotations(results: Results, categories: dict[str, int]) -> Iterator[_Record]:
-    """Yield the annotations, and add to `categories` each species that it lacks."""
-    animals: Iterable[tuple[int, Pose]] = (
-        (_image(number, prediction.picture)["id"], animal)
+def _annotations(results: PredictionStore, category_ids: Mapping[str, int]) -> Iterator[Record]:
+    poses: Iterable[tuple[int, Pose]] = (
+        (_image_id(number, prediction.picture), pose)
         for number, prediction in enumerate(results, 1)
-        for animal in prediction.animals
+        for pose in prediction.animals
     )
     if results.from_labels:
-        animals = sorted(animals, key=lambda entry: entry[1].number or 0)
-    for number, (image, animal) in enumerate(animals, 1):
-        if animal.species not in categories:
-            categories[animal.species] = max(categories.values(), default=0) + 1
-        ids = {"id": number, "image_id": image, "category_id": categories[animal.species]}
-        yield ids | _annotation(animal, results.min_score)
+        poses = sorted(poses, key=lambda entry: entry[1].number or 0)
+    for number, (image_id, pose) in enumerate(poses, 1):
+        ids = {"id": number, "image_id": image_id, "category_id": category_ids[pose.species]}
+        yield ids | _annotation(pose, results.min_score)
 
 
-def _annotation(animal: Pose, min_score: float) -> _Record:
-    box = _rounded(np.concatenate([animal.box[:2], animal.box[2:] - animal.box[:2]]), 3)
-    flags = np.where(animal.scores >= min_score, _SURE, _DOUBTFUL).tolist()
-    points = zip(_rounded(animal.keypoints, 3), flags, strict=True)
+def _annotation(pose: Pose, min_score: float) -> dict[str, Any]:
+    box = coco_box(pose.box, 3)
+    placed = np.isfinite(pose.keypoints).all(axis=1)
+    flags = np.where(pose.scores >= min_score, _VISIBLE, _NOT_VISIBLE)
+    triples = np.empty((len(flags), 3), object)
+    triples[:, :2] = pose.keypoints.astype(float).round(3)
+    triples[:, 2] = flags
+    triples[~placed] = _ABSENT
     record = {
         "bbox": box,
         "area": round(box[2] * box[3], 2),
         "iscrowd": 0,
-        "score": round(animal.score, 4),
-        "keypoints": [value for point, flag in points for value in (*point, flag)],
-        "num_keypoints": len(flags),
-        "keypoint_scores": _rounded(animal.scores, 4),
+        "score": round(pose.score, 4),
+        "keypoints": triples.ravel().tolist(),
+        "num_keypoints": int(placed.sum()),
+        "keypoint_scores": pose.scores.astype(float).round(4).tolist(),
     }
-    if animal.box_score is not None:
-        record["bbox_score"] = round(animal.box_score, 4)
-    if animal.identity is not None:
-        record["track_id"] = animal.identity
+    if pose.box_score is not None:
+        record["bbox_score"] = round(pose.box_score, 4)
+    if pose.identity is not None:
+        record |= {"track_id": pose.identity, "track_score": round(pose.identity_score, 4)}
+    if pose.individual is not None:
+        record["individual"] = pose.individual
     return record
-
-
-def _categories(ids: dict[str, int], skeleton: Skeleton) -> list[_Record]:
-    return [{"id": id_, "name": name, **skeleton.coco_category()} for name, id_ in ids.items()]
-
-
-def _rounded(values: np.ndarray, digits: int) -> Any:
-    return values.astype(float).round(digits).tolist()

@@ -1,17 +1,12 @@
-"""What `predict` gives."""
+"""The animals that `predict` finds in a frame."""
 
-import pickle
-import tempfile
-import weakref
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfauna_data.drawing import MIN_SCORE
-from mmfauna_data.labels import Picture, Skeleton
+from mmfauna_data.pictures import Picture
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,22 +33,24 @@ class Found:
 class Pose(Found):
     """An animal with its (K, 2) `keypoints`, in pixels, and their (K,) `scores`, from 0 to 1.
 
-    A keypoint that was never labelled on the animal's species scores zero.
+    The keypoints are those of its species' skeleton, in that order.
 
     Attributes:
         appearance: (D,) what the animal looks like, for knowing it again. Unit length.
         likeness: For each individual that the labels named, the log-probability that it is this.
+        identity_score: From 0 to 1, how sure it is that its identity's pose before was of it too.
     """
 
     keypoints: NDArray[np.float32]
     scores: NDArray[np.float32]
     appearance: NDArray[np.float32] | None = None
     likeness: Mapping[str, float] | None = None
+    identity_score: float = 1.0
 
     @property
     def score(self) -> float:
-        """The mean score of the keypoints that its species has."""
-        return float(self.scores.sum() / max(np.count_nonzero(self.scores), 1))
+        """The mean score of its keypoints."""
+        return float(self.scores.sum()) / max(len(self.scores), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,63 +61,11 @@ class Prediction:
     animals: list[Pose]
 
 
-@dataclass(eq=False)
-class Results:
-    """Predictions in the order of their frames. They wait on disk, so any number fit.
+def software_version() -> str:
+    """The installed release of MMFauna, for the record in a result."""
+    from importlib.metadata import PackageNotFoundError, version
 
-    Attributes:
-        min_score: Keypoints that score less are marked as doubtful.
-        inputs: The files that the results came from, and that `save` never overwrites.
-        from_labels: Whether a label file gave the pictures and the boxes.
-        category_ids: COCO ids for the species, where a label file had them.
-        problems: The files and frames that could not be read.
-        frames: How many were read.
-        animals: How many were found in all.
-        empty: How many frames had none.
-        crowd: The most animals in one frame.
-        identities: The highest identity that was given.
-    """
-
-    skeleton: Skeleton
-    min_score: float = MIN_SCORE
-    inputs: list[Path] = field(default_factory=list, repr=False)
-    from_labels: bool = False
-    category_ids: Mapping[str, int] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    frames: int = field(default=0, init=False)
-    animals: int = field(default=0, init=False)
-    empty: int = field(default=0, init=False)
-    crowd: int = field(default=0, init=False)
-    identities: int = field(default=0, init=False)
-
-    def __post_init__(self) -> None:
-        # The file has no name, so nothing is unpickled but what `append` wrote.
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
-        self._end = 0
-        weakref.finalize(self, self._spool.close)
-
-    def append(self, prediction: Prediction) -> None:
-        self._spool.seek(self._end)
-        self._end += self._spool.write(pickle.dumps(prediction))
-        self.frames += 1
-        self.animals += len(prediction.animals)
-        self.empty += not prediction.animals
-        self.crowd = max(self.crowd, len(prediction.animals))
-        self.identities = max([self.identities, *(a.identity or 0 for a in prediction.animals)])
-
-    def __len__(self) -> int:
-        return self.frames
-
-    def __iter__(self) -> Iterator[Prediction]:
-        place = 0
-        while place < self._end:
-            self._spool.seek(place)
-            prediction = pickle.load(self._spool)
-            place = self._spool.tell()
-            yield prediction
-
-    def save(self, path: str | Path) -> None:
-        """Write COCO (`.json`), DeepLabCut (`.csv`) or SLEAP (`.slp`), as the suffix says."""
-        from mmfauna.results.saving import save_results
-
-        save_results(self, Path(path))
+    try:
+        return version("mmfauna")
+    except PackageNotFoundError:  # Run from a checkout.
+        return "unknown"

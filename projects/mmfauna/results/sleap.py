@@ -1,39 +1,129 @@
 """Results as a SLEAP project.
 
-sleap-io writes the project without its frames, since it would hold them all in memory. The three
-tables that grow with a video are then filled in place.
+The file is written with h5py. sleap-io would hold every frame in memory, and takes half a second
+to import.
 """
 
+import json
 from collections.abc import Hashable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
-import sleap_io
 
-from mmfauna.results.model import Results
-from mmfauna_data.labels import Picture, Skeleton
-from mmfauna_data.pictures import VideoFrame
+from mmfauna.results.model import Pose
+from mmfauna.results.store import PredictionStore
+from mmfauna_data.labels import Skeleton
+from mmfauna_data.pictures import Picture, VideoFrame
 
+_FORMAT = 1.4
+_FRAMES_AT_ONCE = 64
 _PREDICTED = 1
 _NONE = -1
-_ROWS_AT_ONCE = 256
+_BONE, _SYMMETRY = 1, 2
+_POINT = [("x", "<f8"), ("y", "<f8"), ("visible", "?"), ("complete", "?")]
+_COLUMNS = {
+    "frames": [
+        ("frame_id", "<u8"),
+        ("video", "<u4"),
+        ("frame_idx", "<u8"),
+        ("instance_id_start", "<u8"),
+        ("instance_id_end", "<u8"),
+    ],
+    "instances": [
+        ("instance_id", "<i8"),
+        ("instance_type", "u1"),
+        ("frame_id", "<u8"),
+        ("skeleton", "<u4"),
+        ("track", "<i4"),
+        ("from_predicted", "<i8"),
+        ("score", "<f4"),
+        ("point_id_start", "<u8"),
+        ("point_id_end", "<u8"),
+        ("tracking_score", "<f4"),
+    ],
+    "points": _POINT,
+    "pred_points": [*_POINT, ("score", "<f8")],
+}
 
 
-def write_sleap(results: Results, path: Path, suggest: bool = False) -> None:
+def write_sleap(results: PredictionStore, path: Path, suggest: bool = False) -> None:
     """Write predicted instances with their scores. `suggest` also lists each frame to label."""
+    import h5py
+
     videos = _Videos(prediction.picture for prediction in results)
+    tracks = _tracks(results)
     suggested = [videos.place(prediction.picture) for prediction in results] if suggest else []
-    project = sleap_io.Labels(
-        videos=videos.listed,
-        skeletons=[_skeleton(results.skeleton)],
-        tracks=[sleap_io.Track(f"animal_{number + 1}") for number in range(results.identities)],
-        suggestions=[sleap_io.SuggestionFrame(videos.listed[v], frame) for v, frame in suggested],
-    )
-    sleap_io.save_slp(project, str(path.absolute()), verbose=False)
-    with h5py.File(path, "r+") as file:
-        _fill(file, results, videos)
+    lists: dict[str, list[Any]] = {
+        "videos_json": videos.listed,
+        "tracks_json": [[0, name] for name in tracks],
+        "suggestions_json": [
+            {"video": str(video), "frame_idx": frame, "group": 0} for video, frame in suggested
+        ],
+    }
+    with h5py.File(path, "w") as file:
+        metadata = file.create_group("metadata").attrs
+        metadata["format_id"] = _FORMAT
+        metadata["json"] = np.bytes_(json.dumps(_metadata(results), separators=(",", ":")))
+        file["provenance_json"] = np.bytes_(json.dumps(results.provenance))
+        for name, entries in lists.items():
+            texts = [json.dumps(entry) for entry in entries]
+            file.create_dataset(name, (len(texts),), h5py.string_dtype("ascii"), texts)
+        _write_tables(file, results, videos, tracks)
+
+
+def _tracks(results: PredictionStore) -> dict[str, int]:
+    """The number of each track's name, in the order of the identities."""
+    identities = {
+        name: pose.identity or 0
+        for prediction in results
+        for pose in prediction.animals
+        if (name := results.track_of(pose)) is not None
+    }
+    return {
+        name: number for number, name in enumerate(sorted(identities, key=identities.__getitem__))
+    }
+
+
+def _metadata(results: PredictionStore) -> dict[str, Any]:
+    """The skeletons, which number their keypoints in one list of nodes."""
+    nodes: list[dict[str, Any]] = []
+    skeletons = []
+    for species in results.species:
+        skeleton = results.skeletons[species]
+        skeletons.append(_graph(species, skeleton, first_node=len(nodes)))
+        nodes += [{"name": name, "weight": 1.0} for name in skeleton.keypoints]
+    # The list of problems could outgrow an HDF5 attribute. It is in `provenance_json`.
+    provenance = {key: value for key, value in results.provenance.items() if key != "problems"}
+    return {
+        "version": "2.0.0",
+        "skeletons": skeletons,
+        "nodes": nodes,
+        "videos": [],
+        "tracks": [],
+        "suggestions": [],
+        "negative_anchors": {},
+        "provenance": provenance,
+    }
+
+
+def _graph(name: str, skeleton: Skeleton, first_node: int) -> dict[str, Any]:
+    """A skeleton as SLEAP stores it: a networkx graph that went through jsonpickle."""
+    ids = {keypoint: number for number, keypoint in enumerate(skeleton.keypoints, first_node)}
+    links = []
+    for kind, pairs in ((_BONE, skeleton.edges), (_SYMMETRY, skeleton.flip_pairs or ())):
+        edge_type = {"py/reduce": [{"py/type": "sleap.skeleton.EdgeType"}, {"py/tuple": [kind]}]}
+        for number, (source, target) in enumerate(pairs):
+            link = {"key": 0, "source": ids[source], "target": ids[target], "type": edge_type}
+            links.append(link | {"edge_insert_idx": number} if kind == _BONE else link)
+    return {
+        "directed": True,
+        "graph": {"name": name, "num_edges_inserted": len(skeleton.edges)},
+        "links": links,
+        "multigraph": True,
+        "nodes": [{"id": number} for number in ids.values()],
+    }
 
 
 class _Videos:
@@ -46,7 +136,8 @@ class _Videos:
             group = members.setdefault(self._key(picture), [])
             if isinstance(picture, VideoFrame):
                 group[:] = [picture]
-            elif self._images.setdefault(picture.path, len(group)) == len(group):
+            elif picture.path not in self._images:
+                self._images[picture.path] = len(group)
                 group.append(picture)
         self._numbers = {key: number for number, key in enumerate(members)}
         self.listed = [_video(group) for group in members.values()]
@@ -63,7 +154,7 @@ class _Videos:
         return picture.width, picture.height
 
 
-def _video(pictures: list[Picture]) -> Any:
+def _video(pictures: list[Picture]) -> dict[str, Any]:
     first = pictures[0]
     files = [picture.path.absolute().as_posix() for picture in pictures]
     backend: dict[str, Any] = {"filename": files[0], "grayscale": False}
@@ -74,44 +165,79 @@ def _video(pictures: list[Picture]) -> Any:
         backend |= {"type": "HDF5Video", "dataset": first.dataset, "input_format": "channels_last"}
     else:
         backend |= {"type": "MediaVideo", "bgr": True, "dataset": "", "input_format": ""}
-    filename = files[0] if isinstance(first, VideoFrame) else files
-    return sleap_io.Video(filename, backend_metadata=backend, open_backend=False)
+    return {"filename": files[0] if isinstance(first, VideoFrame) else files, "backend": backend}
 
 
-def _skeleton(skeleton: Skeleton) -> Any:
-    return sleap_io.Skeleton(
-        list(skeleton.keypoints), list(skeleton.edges), list(skeleton.flip_pairs or ())
-    )
-
-
-def _fill(file: h5py.File, results: Results, videos: _Videos) -> None:
-    count = len(results.skeleton)
+def _write_tables(
+    file: Any, results: PredictionStore, videos: _Videos, tracks: dict[str, int]
+) -> None:
+    """Write the frames, their instances and those instances' points, some frames at a time."""
+    point_count = sum(len(results.skeletons[name]) * n for name, n in results.counts.items())
     frames = _Table(file, "frames", len(results))
     instances = _Table(file, "instances", results.animals)
-    points = _Table(file, "pred_points", results.animals * count)
-    for frame, prediction in enumerate(results):
-        first = instances.length
-        for animal in prediction.animals:
-            number, track = instances.length, (animal.identity or 0) - 1
-            span = (points.length, points.length + count)
-            instances.add((number, _PREDICTED, frame, 0, track, _NONE, animal.score, *span, 0))
-            for (x, y), score in zip(animal.keypoints.tolist(), animal.scores, strict=True):
-                points.add((x, y, True, False, score))
-        frames.add((frame, *videos.place(prediction.picture), first, instances.length))
+    points = _Table(file, "pred_points", point_count)
+    _Table(file, "points", 0)  # A person's points.
+    times = file.create_dataset("frame_times", (len(results),), float)
+    skeletons = {species: number for number, species in enumerate(results.species)}
+
+    remaining = iter(results)
+    while chunk := list(islice(remaining, _FRAMES_AT_ONCE)):
+        frame_ids = frames.written + np.arange(len(chunk))
+        times[frame_ids[0] : frame_ids[-1] + 1] = [_time(p.picture) for p in chunk]
+        places = np.array([videos.place(prediction.picture) for prediction in chunk])
+        crowds = np.array([len(prediction.animals) for prediction in chunk])
+        ends = instances.written + crowds.cumsum()
+        frames.add(
+            frame_id=frame_ids,
+            video=places[:, 0],
+            frame_idx=places[:, 1],
+            instance_id_start=ends - crowds,
+            instance_id_end=ends,
+        )
+        if not (poses := [pose for prediction in chunk for pose in prediction.animals]):
+            continue
+        sizes = np.array([len(pose.scores) for pose in poses])
+        ends = points.written + sizes.cumsum()
+        names = [results.track_of(pose) for pose in poses]
+        instances.add(
+            instance_id=instances.written + np.arange(len(poses)),
+            instance_type=_PREDICTED,
+            frame_id=frame_ids.repeat(crowds),
+            skeleton=[skeletons[pose.species] for pose in poses],
+            track=[_NONE if name is None else tracks[name] for name in names],
+            from_predicted=_NONE,
+            score=[pose.score for pose in poses],
+            point_id_start=ends - sizes,
+            point_id_end=ends,
+            tracking_score=[pose.identity_score for pose in poses],
+        )
+        _add_points(points, poses, results.min_score)
+
+
+def _add_points(table: "_Table", poses: list[Pose], min_score: float) -> None:
+    """A doubtful point is not visible, or a double-click in SLEAP would make it a label."""
+    places = np.concatenate([pose.keypoints for pose in poses])
+    scores = np.concatenate([pose.scores for pose in poses])
+    visible = (scores >= min_score) & np.isfinite(places).all(axis=1)
+    table.add(x=places[:, 0], y=places[:, 1], visible=visible, complete=False, score=scores)
+
+
+def _time(picture: Picture) -> float:
+    return picture.time if isinstance(picture, VideoFrame) and picture.time is not None else np.nan
 
 
 class _Table:
-    """Replaces one of the file's empty tables by one with the same columns and `rows` rows."""
+    """One of the file's tables, filled from the top."""
 
-    def __init__(self, file: h5py.File, name: str, rows: int) -> None:
-        self._dataset = file.create_dataset(name, (rows,), file.pop(name).dtype)
-        self._waiting: list[tuple[Any, ...]] = []
-        self._rows = rows
-        self.length = 0
+    def __init__(self, file: Any, name: str, length: int) -> None:
+        self._columns = np.dtype(_COLUMNS[name])
+        self._dataset = file.create_dataset(name, (length,), self._columns)
+        self.written = 0
 
-    def add(self, row: tuple[Any, ...]) -> None:
-        self._waiting.append(row)
-        self.length += 1
-        if len(self._waiting) == _ROWS_AT_ONCE or self.length == self._rows:
-            rows, self._waiting = np.array(self._waiting, self._dataset.dtype), []
-            self._dataset[self.length - len(rows) : self.length] = rows
+    def add(self, **columns: Any) -> None:
+        """Add rows, from a sequence or one value for each column, by name."""
+        rows = np.zeros(max(np.size(values) for values in columns.values()), self._columns)
+        for name, values in columns.items():
+            rows[name] = values
+        self._dataset[self.written : self.written + len(rows)] = rows
+        self.written += len(rows)

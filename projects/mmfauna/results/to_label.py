@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from mmfauna.results.deeplabcut import write_deeplabcut
-from mmfauna.results.model import Results
+from mmfauna.results import Prediction, Results
+from mmfauna.results.deeplabcut import write_deeplabcut_csv
 from mmfauna.results.sleap import write_sleap
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import replacing
@@ -32,12 +32,13 @@ def save_for_labelling(results: Results, footage: FrameSource, path: Path) -> No
     names = _frame_names([prediction.picture for prediction in results])
     for frame in footage.pick(names):
         write_image(path / names[frame.picture], frame.pixels)
-    tables: dict[Path, Results] = defaultdict(lambda: Results(results.skeleton))
+    tables: dict[Path, Results] = defaultdict(lambda: Results(results.skeletons))
     for prediction in results:
-        tables[names[prediction.picture].parent].append(prediction)
+        name = names[prediction.picture]
+        tables[name.parent].append(Prediction(Picture(name, name.as_posix()), prediction.animals))
     for folder, table in tables.items():
         with replacing(path / folder / "machinelabels-iter0.csv") as partial:
-            write_deeplabcut(table, partial, lambda picture: names[picture].as_posix())
+            write_deeplabcut_csv(table, partial)
 
 
 def _frame_names(pictures: list[Picture]) -> dict[Picture, Path]:

@@ -17,7 +17,7 @@ _MMDET_THRESHOLD = 0.3
 _HUB_SIZE = {"shortest_edge": 480, "longest_edge": 800}
 
 #: Boxes (N, 4) as xmin, ymin, xmax, ymax, their scores (N,) and their classes (N,).
-Boxes = tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]
+Detections = tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class BoxDetector:
 
     name: str
     classes: Sequence[str]
-    detect: Callable[[NDArray[np.uint8]], Boxes]
+    detect: Callable[[NDArray[np.uint8]], Detections]
 
 
-def load_detector(
+def load_box_detector(
     name: str | Path, checkpoint: str | Path | None, threshold: float | None, device: str
 ) -> BoxDetector:
     """Open a detector file, an MMDetection config with its `checkpoint`, or a Hub model."""
@@ -50,7 +50,7 @@ def _part_based(path: Path, threshold: float | None, device: str) -> BoxDetector
 
     detector = open_detector(path, device=device)
 
-    def detect(image: NDArray[np.uint8]) -> Boxes:
+    def detect(image: NDArray[np.uint8]) -> Detections:
         found = detector.detect(image, threshold)
         return (
             np.array([detection.box for detection in found], np.float32).reshape(-1, 4),
@@ -79,7 +79,7 @@ def _hub(name: str, threshold: float | None, device: str) -> BoxDetector:
     lowest = _HUB_THRESHOLD if threshold is None else threshold
 
     @torch.inference_mode()
-    def detect(image: NDArray[np.uint8]) -> Boxes:
+    def detect(image: NDArray[np.uint8]) -> Detections:
         inputs = processor(image, return_tensors="pt", input_data_format="channels_last")
         outputs = model(**inputs.to(device))
         (found,) = processor.post_process_object_detection(outputs, lowest, [image.shape[:2]])
@@ -120,7 +120,7 @@ def _mmdetection(path: Path, checkpoint: str, threshold: float | None, device: s
     classes = meta.get("dataset_meta", {}).get("classes") or meta.get("CLASSES")
     lowest = _MMDET_THRESHOLD if threshold is None else threshold
 
-    def detect(image: NDArray[np.uint8]) -> Boxes:
+    def detect(image: NDArray[np.uint8]) -> Detections:
         found = inference_detector(model, image[..., ::-1].copy(), pipeline).pred_instances
         found = found[found.scores >= lowest].cpu().numpy()
         return found.bboxes, found.scores, found.labels

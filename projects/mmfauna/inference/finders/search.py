@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
-from mmfauna.inference.finders.detectors import HUB_DETECTOR, BoxDetector, load_detector
+from mmfauna.inference.finders.detectors import HUB_DETECTOR, BoxDetector, load_box_detector
 from mmfauna.inference.finders.simple import Finder, both, whole_frame
 from mmfauna.inference.finders.whole_frame import located
 from mmfauna.results import Found
+from mmfauna_data.boxes import clip_boxes, suppress
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import Frame
 from mmfauna_data.labels import UNNAMED, species_name
@@ -63,15 +63,15 @@ class Search:
         return [Path(name) for name in (self.detector, self.checkpoint) if name]
 
 
-def choose_finder(predictor: "PosePredictor", search: Search) -> Finder:
-    """The finder that `search` names, or else the one that suits the model's species."""
-    wanted = [species_name(name) for name in search.species] or list(predictor.species)
+def choose_finder(predictor: "PosePredictor", wanted: Sequence[str], search: Search) -> Finder:
+    """The finder that `search` names, or else the one that suits the `wanted` species."""
     if search.detector == WHOLE_FRAME:
         return whole_frame(_one_name(wanted))
     if search.detector:
         return _detected(search.detector, wanted, search, predictor)
 
-    alone = [name for name in wanted if predictor.framing.get(name) == "frame"]
+    learned = predictor.description.species
+    alone = [name for name in wanted if name in learned and learned[name].framing == "frame"]
     if (search.animals or 1) > 1:
         alone = []
     common = [name for name in wanted if name not in alone and name in COMMON]
@@ -100,21 +100,19 @@ def _detected(
     name: str | Path, wanted: Sequence[str], search: Search, predictor: "PosePredictor"
 ) -> Finder:
     device = str(predictor.device)
-    detector = load_detector(name, search.checkpoint, search.threshold, device)
+    detector = load_box_detector(name, search.checkpoint, search.threshold, device)
     species = species_of_classes(detector, wanted)
 
     def find(frame: Frame) -> list[Found]:
         boxes, scores, classes = detector.detect(frame.pixels)
-        boxes = boxes.clip(0, (frame.picture.width, frame.picture.height) * 2).astype(np.float32)
-        sizes = boxes[:, 2:] - boxes[:, :2]
-        best = [i for i in np.argsort(-scores) if classes[i] in species and sizes[i].min() >= 1]
-        ranks = list(range(len(best), 0, -1))
-        kept = cv2.dnn.NMSBoxes(
-            np.hstack([boxes[:, :2], sizes])[best].tolist(), ranks, 0, _SAME_ANIMAL
-        )
+        boxes = clip_boxes(boxes, width=frame.picture.width, height=frame.picture.height)
+        boxes = boxes.astype(np.float32)
+        has_area = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1
+        usable = np.flatnonzero(has_area & np.isin(classes, list(species)))
+        kept = suppress(boxes[usable], scores[usable], overlap=_SAME_ANIMAL, limit=search.animals)
         return [
             Found(species=species[classes[i]], box=boxes[i], box_score=float(scores[i]))
-            for i in (best[place] for place in kept[: search.animals])
+            for i in usable[kept]
         ]
 
     return lambda frames: [find(frame) for frame in frames]

@@ -1,7 +1,7 @@
 """Finders that need no detector."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from mmfauna.results import Found
 from mmfauna_data.frames import Frame
@@ -11,11 +11,13 @@ from mmfauna_data.labels import Labels
 Finder = Callable[[Sequence[Frame]], list[list[Found]]]
 
 
-def labelled(labels: Labels) -> Finder:
-    """The boxes of a label file, numbered in its order."""
+def labelled(labels: Labels, species: Collection[str]) -> Finder:
+    """A label file's boxes of `species`, numbered in the order of all of its boxes."""
     boxes = defaultdict(list)
     for number, animal in enumerate(labels.animals):
-        boxes[animal.picture].append(Found(species=animal.species, box=animal.box, number=number))
+        if animal.species in species:
+            found = Found(species=animal.species, box=animal.box, number=number)
+            boxes[animal.picture].append(found)
     return lambda frames: [boxes[frame.picture] for frame in frames]
 
 

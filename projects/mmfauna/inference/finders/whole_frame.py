@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mmfauna.inference.estimate import PRESENT, add_poses
 from mmfauna.inference.finders.simple import Finder
+from mmfauna.inference.top_down import PRESENT, add_poses
 from mmfauna.results import Found, Pose
+from mmfauna_data.boxes import box_around
 from mmfauna_data.frames import Frame
-from mmfauna_data.labels import box_around
 from mmfauna_data.pictures import VideoFrame
 
 if TYPE_CHECKING:

@@ -1,0 +1,174 @@
+"""One run of `predict`, pass by pass: estimate, follow, save, draw."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mmfauna.inference.blocks import FrameRange, JournalledPredictions
+from mmfauna.inference.estimate import Estimator
+from mmfauna.inference.finders.search import Search
+from mmfauna.inference.networks import model_record, open_estimator
+from mmfauna.inference.tracker import Tracker
+from mmfauna.results import Prediction, Results, check_destination
+from mmfauna.results.model import software_version
+from mmfauna_data.errors import UserError
+from mmfauna_data.frames import FrameSource
+from mmfauna_data.journal import Journal, job_key, open_journal
+from mmfauna_data.labels import Labels
+from mmfauna_data.outputs import check_outputs
+from mmfauna_data.progress import Advance, notice, progress_bar
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `predict` that hold for all of its inputs. That function describes them."""
+
+    model: Path
+    search: Search
+    device: str | None
+    frames: FrameRange
+    min_score: float
+    smooth: int
+    fill_gaps: int
+    boxes: Labels | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_score <= 1:
+            raise UserError("--min-score must be from 0 to 1.")
+
+    @cached_property
+    def model_record(self) -> dict[str, Any]:
+        return model_record(self.model)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The detector's and the labels' files."""
+        return [*self.search.files, *(self.boxes.files if self.boxes else [])]
+
+    def open_estimator(self) -> Estimator:
+        return open_estimator(self.model, self.search, self.device, self.boxes)
+
+
+@dataclass
+class Job:
+    """Some footage, and the files that are made of it."""
+
+    settings: Settings
+    footage: FrameSource
+    out: Path | None = None
+    render: Path | None = None
+    report: Path | None = None
+    inputs: list[Path] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.inputs = [*self.footage.paths, *self.settings.files, *self.settings.model.rglob("*")]
+
+    def check(self) -> None:
+        """Raise now if an output could not be written, or would replace what it must not."""
+        if self.out:
+            check_destination(self.out, self.inputs)
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise UserError(
+                f"--report names the page to write, and {self.report} is no .html file."
+            )
+        check_outputs([self.report], self.inputs)
+        if self.render:
+            self._renderer(self.render)
+
+    @cached_property
+    def journal_key(self) -> str:
+        """A word for all that the estimator's poses depend on."""
+        settings = self.settings
+        names = [path.name for path in self.footage.paths]
+        networks = settings.model_record["networks"]
+        facts = [software_version(), networks, asdict(settings.search), asdict(settings.frames)]
+        return job_key([*facts, names], [*self.footage.paths, *settings.files])
+
+    @cached_property
+    def keys(self) -> tuple[str, str]:
+        """A word for where the footage lies, and one for all that the result depends on."""
+        settings = self.settings
+        later_passes = [settings.min_score, settings.smooth, settings.fill_gaps]
+        first = self.footage.sources[0]
+        place = job_key((first if isinstance(first, Path) else first.path.parent).resolve())
+        return place, job_key([self.journal_key, later_passes])
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """The job's journal, as `open_journal` gives it. With no `out` it is a temporary one."""
+        if self.out:
+            with open_journal(self.out, self.journal_key) as journal:
+                yield journal
+        else:
+            with tempfile.TemporaryFile() as file:
+                yield Journal(file)
+
+    def run(
+        self, journal: Journal, estimator: Estimator, workers: int, advance: Advance | None = None
+    ) -> Results:
+        """Do what `journal` lacks, and write every output. With no `advance`, show a bar."""
+        settings = self.settings
+        poses = JournalledPredictions(
+            journal, self.footage, settings.frames, estimator.block_length
+        )
+        if len(journal):
+            notice(f"Going on from the frames that an earlier run finished for {self.out}.")
+        if advance:
+            poses.finish(estimator, advance, settings.open_estimator, workers)
+        else:
+            with progress_bar("Predicting", poses.frames_left(), "frames") as bar:
+                poses.finish(estimator, bar.update, settings.open_estimator, workers)
+
+        results = Results(
+            estimator.skeletons,
+            settings.min_score,
+            self.inputs,
+            settings.model_record,
+            settings.frames.start,
+            from_labels=settings.boxes is not None,
+            category_ids=settings.boxes.category_ids if settings.boxes else {},
+            problems=poses.problems,
+        )
+        results.extend(poses if settings.boxes else self._followed(poses))
+        if not results.frames:
+            journal.clear()
+            reason = results.problems or [f"The video ends before frame {settings.frames.start}."]
+            raise NothingReadError(f"Nothing could be read. {reason[0]}")
+        self._write(results)
+        return results
+
+    def _followed(self, poses: Iterable[Prediction]) -> Iterator[Prediction]:
+        trackers: dict[Path, Tracker] = {}
+        for prediction in poses:
+            if not hasattr(picture := prediction.picture, "frame"):
+                yield prediction
+                continue
+            tracker = trackers.setdefault(picture.path, Tracker(self.settings.search.animals))
+            yield Prediction(picture, tracker.follow(prediction.animals))
+
+    def _write(self, results: Results) -> None:
+        """The results come first, so that a failure to draw them loses nothing."""
+        if self.out:
+            results.save(self.out, "-".join(self.keys))
+        if self.render:
+            with self._renderer(self.render) as renderer:
+                frames = self.footage.pick(prediction.picture for prediction in results)
+                animals = {prediction.picture: prediction.animals for prediction in results}
+                for frame in frames:
+                    own = animals[frame.picture]
+                    skeleton = results.skeletons[own[0].species if own else results.species[0]]
+                    renderer.draw(frame, own, skeleton, results.min_score)
+
+    def _renderer(self, target: Path) -> Any:
+        """Making one checks its outputs."""
+        from mmfauna.inference.renderer import Renderer
+
+        return Renderer(target, self.footage, self.inputs)
+
+
+class NothingReadError(UserError):
+    """The footage gave no frame at all."""
