@@ -35,6 +35,8 @@ def read_package(
 
     try:
         video = sleap_io.Video.from_filename(str(path), dataset=dataset, grayscale=False)
+        if video.backend.img_shape[0] in (1, 3):  # Older arrays are (N, channels, W, H).
+            video.backend.input_format = "channels_first"
         stored = list(getattr(video.backend, "frame_map", None) or range(len(video)))
         scale = None
         if video[stored[0]].dtype != np.uint8:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import isfile
 from pathlib import Path, PurePosixPath
@@ -12,6 +12,7 @@ from unicodedata import normalize
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from mmfauna_data.cores import usable_cores
 from mmfauna_data.decoding import Decoded
@@ -99,16 +100,27 @@ class VideoFrame(Picture):
     Attributes:
         frame: Its number, from 0.
         time: Its seconds from the video's first frame, where that has been read.
+        crop: The part that was labelled, as left, top, right and bottom, if not all of it was.
     """
 
     frame: int = 0
     dataset: str | None = None
     time: float | None = field(default=None, compare=False)
+    crop: tuple[int, ...] | None = None
 
     def read(self) -> NDArray[np.uint8]:
         return next(read_pictures([self]))[1]
 
+    def _cut_from(self, image: Decoded | NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Its pixels, from the whole frame. A crop is black where it reaches beyond the frame."""
+        if isinstance(image, Decoded):
+            image = (image if self.upright else replace(image, turns=0)).rgb()
+        return np.array(Image.fromarray(image).crop(self.crop)) if self.crop else image  # type: ignore[arg-type]
+
     def _measure(self) -> tuple[int, int]:
+        if self.crop:
+            left, top, right, bottom = self.crop
+            return right - left, bottom - top
         return self.fingerprint.size
 
 
@@ -190,8 +202,8 @@ def _read_frames(pictures: list[VideoFrame]) -> Iterator[_Outcome]:
         waiting[picture.frame].append(picture)
     failure = None
     try:
-        for number, pixels in _decode(path, dataset, sorted(waiting)):
-            yield from ((picture, pixels) for picture in waiting.pop(number))
+        for number, image in _decode(path, dataset, sorted(waiting)):
+            yield from ((picture, picture._cut_from(image)) for picture in waiting.pop(number))
     except UserError as error:
         failure = error
     for number, unread in waiting.items():
@@ -201,14 +213,14 @@ def _read_frames(pictures: list[VideoFrame]) -> Iterator[_Outcome]:
 
 def _decode(
     path: Path, dataset: str | None, numbers: list[int]
-) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+) -> Iterator[tuple[int, Decoded | NDArray[np.uint8]]]:
     if not path.is_file():
         raise UserError(f"{path} does not exist. Put the video beside the label file.")
     if dataset or is_package(path):
         yield from read_package(path, dataset, numbers)
     else:
         for number, _, image in open_video(path).pick(numbers):
-            yield number, image.rgb() if isinstance(image, Decoded) else image
+            yield number, image
 
 
 def locate_files(names: Iterable[str], folders: Sequence[Path]) -> dict[str, Path]:

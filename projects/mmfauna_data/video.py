@@ -72,6 +72,7 @@ class Video:
             self.rate = stream.guessed_rate or DEFAULT_RATE
             self._tick = stream.time_base or 1 / self.rate
             self._first_stamp = stream.start_time or 0
+            self._stored_size = stream.width, stream.height
             self._stored_aspect = stream.sample_aspect_ratio or Fraction(1)
             self._is_avi = stream.container.format.name == "avi"
             self._stated_frames = stream.frames
@@ -116,10 +117,20 @@ class Video:
         return self._index is not None
 
     @cached_property
+    def turns(self) -> int:
+        """The quarter turns, anticlockwise, with which a player shows it."""
+        return next((_turns(frame) for _, _, frame in self._from_start()), 0)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height, when upright."""
+        width, height = self._stored_size
+        return (height, width) if self.turns % 2 else (width, height)
+
+    @property
     def pixel_aspect(self) -> Fraction:
         """The width of a pixel over its height, when upright."""
-        turned = any(_turns(frame) % 2 for _, _, frame in islice(self._from_start(), 1))
-        return 1 / self._stored_aspect if turned else self._stored_aspect
+        return 1 / self._stored_aspect if self.turns % 2 else self._stored_aspect
 
     def _images(self, numbers: Sequence[int]) -> Iterator[TimedImage]:
         for number, stamp, frame in self._frames(numbers):
