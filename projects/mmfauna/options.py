@@ -28,7 +28,7 @@ def add_label_options(parser: argparse.ArgumentParser) -> None:
         "labels",
         type=Path,
         metavar="LABELS",
-        help="a label file or project: COCO, DeepLabCut, SLEAP, YOLO, CVAT, Label Studio or LabelMe",
+        help="a file or project: COCO, DeepLabCut, SLEAP, YOLO, CVAT, Label Studio or LabelMe",
     )
     parser.add_argument(
         "--species",

@@ -1,6 +1,7 @@
 """Results as a COCO file."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ def write_coco(results: PredictionStore, path: Path) -> None:
         for species, number in ids.items()
         if species in results.skeletons
     ]
-    images = (_image(number, p.picture) for number, p in enumerate(results, 1))
+    images = (_image(number, picture) for number, picture in enumerate(results.pictures(), 1))
     write_coco_file(path, results.provenance, images, _annotations(results, ids), categories)
 
 
@@ -72,6 +73,8 @@ def _image(number: int, picture: Picture) -> Record:
         record |= {"video": picture.path.as_posix(), "frame_id": picture.frame}
         if picture.time is not None:
             record["time"] = round(picture.time, 6)
+        if picture.crop:
+            record["crop"] = picture.crop
     return record
 
 
@@ -90,19 +93,20 @@ def _annotations(results: PredictionStore, category_ids: Mapping[str, int]) -> I
 
 def _annotation(pose: Pose, min_score: float) -> dict[str, Any]:
     box = coco_box(pose.box, 3)
-    placed = np.isfinite(pose.keypoints).all(axis=1)
-    flags = np.where(pose.scores >= min_score, _VISIBLE, _NOT_VISIBLE)
-    triples = np.empty((len(flags), 3), object)
-    triples[:, :2] = pose.keypoints.astype(float).round(3)
-    triples[:, 2] = flags
-    triples[~placed] = _ABSENT
+    points = pose.keypoints.astype(float).round(3).tolist()
+    triples: list[float] = []
+    for (x, y), is_sure in zip(points, (pose.scores >= min_score).tolist(), strict=True):
+        if math.isfinite(x + y):
+            triples += x, y, _VISIBLE if is_sure else _NOT_VISIBLE
+        else:
+            triples += 0, 0, _ABSENT
     record = {
         "bbox": box,
         "area": round(box[2] * box[3], 2),
         "iscrowd": 0,
         "score": round(pose.score, 4),
-        "keypoints": triples.ravel().tolist(),
-        "num_keypoints": int(placed.sum()),
+        "keypoints": triples,
+        "num_keypoints": len(points) - triples[2::3].count(_ABSENT),
         "keypoint_scores": pose.scores.astype(float).round(4).tolist(),
     }
     if pose.box_score is not None:

@@ -2,18 +2,18 @@
 
 import csv
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from mmfauna.results.model import Pose
+from mmfauna.results.model import seconds_of
 from mmfauna.results.pandas_hdf import write_frame
-from mmfauna.results.store import PredictionStore
+from mmfauna.results.store import PredictionStore, Track, tracks_in
 from mmfauna_data.files import csv_text
-from mmfauna_data.pictures import VideoFrame
+from mmfauna_data.pictures import Picture, VideoFrame
 from mmfauna_data.progress import notice
 
 _SCORER = "mmfauna"
@@ -21,9 +21,6 @@ _COORDS = ("x", "y", "likelihood")
 _ROWS_AT_ONCE = 256
 #: Each track has columns of its own, unless that takes this many more than the fullest frame needs.
 _SPARE_INDIVIDUALS = 8
-
-#: An animal of a table: its species, and its name or else its number from 1.
-_Animal = tuple[str, str | int]
 
 
 def write_deeplabcut_csv(results: PredictionStore, path: Path) -> None:
@@ -37,7 +34,10 @@ def write_deeplabcut_csv(results: PredictionStore, path: Path) -> None:
         for name, values in zip(table.row_names, table.rows(), strict=True):
             # pandas would take a first row of empty cells for part of the header.
             cells = (numbers % tuple(values.tolist())).replace("nan", "NaN")
-            writer.writerow([csv_text(str(name)), *cells.split(",")])
+            if isinstance(name, int):
+                file.write(f"{name},{cells}\r\n")
+            else:
+                writer.writerow([csv_text(name), *cells.split(",")])
 
 
 def write_deeplabcut_h5(results: PredictionStore, path: Path) -> None:
@@ -53,8 +53,7 @@ def write_deeplabcut_h5(results: PredictionStore, path: Path) -> None:
     write_frame(path, table.levels, table.row_names, blocks)
     with h5py.File(path, "r+") as file:
         file["provenance_json"] = np.bytes_(json.dumps(results.provenance))
-        times = (time for time, _ in table.frames())
-        file["frame_times"] = np.fromiter(times, float, len(table.row_names))
+        file["frame_times"] = table.times()
 
 
 class _Table:
@@ -69,110 +68,91 @@ class _Table:
     def __init__(self, results: PredictionStore) -> None:
         self._results = results
         self.row_names: Sequence[int] | Sequence[str] = _row_names(results)
-        spans = _spans(results)
-        self._shared = _shared_columns(spans, results.crowd)
-        animals = {self._shared.get((video, animal), animal) for video, animal in spans}
+        shared = _shared_columns(results)
+        owners = {track: shared.get(track, track) for track in results.spans}
 
-        self._first_column: dict[_Animal, int] = {}
+        first_columns: dict[tuple[str, str], int] = {}
         columns: list[tuple[str, ...]] = []
-        for animal in sorted(animals, key=_named_first) or [(results.species[0], 1)]:
-            species, name = animal
-            self._first_column[animal] = len(columns)
-            individual = name if isinstance(name, str) else results.name_of(species, name)
-            for keypoint in results.skeletons[species].keypoints:
-                columns += [(_SCORER, individual, keypoint, coord) for coord in _COORDS]
+        self._first_column: dict[Track, int] = {}
+        nobody = Track(None, results.species[0], 1)
+        for track, owner in sorted(owners.items(), key=_by_owner) or [(nobody, nobody)]:
+            name = results.name_of(owner)
+            if (owner.species, name) not in first_columns:
+                first_columns[owner.species, name] = len(columns)
+                for keypoint in results.skeletons[owner.species].keypoints:
+                    columns += [(_SCORER, name, keypoint, coord) for coord in _COORDS]
+            self._first_column[track] = first_columns[owner.species, name]
+
         self.width = len(columns)
         names = ("scorer", "individuals", "bodyparts", "coords")
         self.levels = dict(zip(names, zip(*columns, strict=True), strict=True))
-        if len(animals) <= 1 and not any(isinstance(name, str) for _, name in animals):
+        if len(first_columns) == 1 and not any(track.individual for track in owners):
             del self.levels["individuals"]
-
-    def frames(self) -> Iterator[tuple[float, list[tuple[int, Pose]]]]:
-        """For each row, its time in seconds or NaN, and its poses with their first columns."""
-        expected = self._results.first_frame
-        for prediction in self._results:
-            picture, time = prediction.picture, None
-            if isinstance(picture, VideoFrame):
-                time = picture.time
-                if isinstance(self.row_names, range):
-                    yield from ((np.nan, []) for _lost in range(expected, picture.frame))
-                    expected = picture.frame + 1
-            poses = [
-                (self._first_column[self._shared.get((picture.path, animal), animal)], pose)
-                for animal, pose in _animals(prediction.animals)
-            ]
-            yield np.nan if time is None else time, poses
 
     def rows(self) -> Iterator[np.ndarray]:
         """The values of each row, with NaN for an animal that is not there."""
-        for _, poses in self.frames():
+        written = 0
+        for place, prediction in enumerate(self._results):
+            number = self._row_of(place, prediction.picture)
+            for _lost in range(written, number):
+                yield np.full(self.width, np.nan)
             row = np.full(self.width, np.nan)
-            for first, pose in poses:
+            for track, pose in zip(tracks_in(prediction), prediction.animals, strict=True):
+                first = self._first_column[track]
                 cells = row[first : first + 3 * len(pose.scores)].reshape(-1, 3)
                 cells[:, :2], cells[:, 2] = pose.keypoints, pose.scores
             yield row
+            written = number + 1
+
+    def times(self) -> np.ndarray:
+        """The seconds of each row, or NaN."""
+        times = np.full(len(self.row_names), np.nan)
+        for place, picture in enumerate(self._results.pictures()):
+            times[self._row_of(place, picture)] = seconds_of(picture)
+        return times
+
+    def _row_of(self, place: int, picture: Picture) -> int:
+        """In the table of one video, a frame that could not be read keeps its row."""
+        if isinstance(self.row_names, range) and isinstance(picture, VideoFrame):
+            return picture.frame - self.row_names.start
+        return place
 
 
 def _row_names(results: PredictionStore) -> range | list[str]:
     video, last = None, -1
-    for prediction in results:
-        picture = prediction.picture
+    for picture in results.pictures():
         video = video or picture.path
         if results.from_labels or not isinstance(picture, VideoFrame) or picture.path != video:
-            return [prediction.picture.name for prediction in results]
+            return [picture.name for picture in results.pictures()]
         last = picture.frame
     return range(results.first_frame, last + 1)
 
 
-def _animals(poses: list[Pose]) -> Iterator[tuple[_Animal, Pose]]:
-    """The poses of a frame, each as an animal of the table. In a still they are just counted."""
-    counts: Counter[str] = Counter()
-    for pose in poses:
-        counts[pose.species] += 1
-        if pose.identity is None:
-            yield (pose.species, counts[pose.species]), pose
-        else:
-            yield (pose.species, pose.individual or pose.identity), pose
+def _shared_columns(results: PredictionStore) -> dict[Track, Track]:
+    """Where there are too many tracks, the one whose columns each is written in. Else nothing.
 
-
-def _spans(results: PredictionStore) -> dict[tuple[Path | None, _Animal], tuple[int, int]]:
-    """The first and last row of each animal of each video, in the order of their first rows."""
-    spans: dict[tuple[Path | None, _Animal], tuple[int, int]] = {}
-    for row, prediction in enumerate(results):
-        for animal, pose in _animals(prediction.animals):
-            key = (None if pose.identity is None else prediction.picture.path), animal
-            spans[key] = spans.get(key, (row,))[0], row
-    return spans
-
-
-def _shared_columns(
-    spans: dict[tuple[Path | None, _Animal], tuple[int, int]], crowd: int
-) -> dict[tuple[Path | None, _Animal], _Animal]:
-    """Where there are too many tracks, the columns that each takes turns in. Else nothing.
-
-    A column for each track would make the table grow with the square of the video's length.
-    Individuals with names always keep their own.
+    A column for each track would make the table grow with the square of the video's length, so
+    tracks that are never seen together take turns. Individuals with names always keep their own.
     """
-    tracks = [(video, animal) for video, animal in spans if video and isinstance(animal[1], int)]
-    if len({animal for _, animal in tracks}) <= crowd + _SPARE_INDIVIDUALS:
+    tracks = [track for track in results.spans if track.video and not track.individual]
+    if len(set(map(results.name_of, tracks))) <= results.crowd + _SPARE_INDIVIDUALS:
         return {}
     notice(
         f"The {len(tracks)} tracks take turns in the table's columns, so a column is not one "
         "animal. A .slp or .json file keeps them apart, and --animals N joins them."
     )
-    shared: dict[tuple[Path | None, _Animal], _Animal] = {}
-    taken_until: dict[str, list[int]] = defaultdict(list)
+    shared = {}
+    taken_until: dict[str, dict[int, int]] = defaultdict(dict)
     for track in tracks:
-        species, (first, last) = track[1][0], spans[track]
-        ends = taken_until[species]
-        column = next((column for column, end in enumerate(ends) if end < first), len(ends))
-        if column == len(ends):
-            ends.append(last)
-        ends[column] = last
-        shared[track] = species, column + 1
+        first, last = results.spans[track]
+        ends = taken_until[track.species]
+        number = next((number for number, end in ends.items() if end < first), len(ends) + 1)
+        ends[number] = last
+        shared[track] = Track(None, track.species, number)
     return shared
 
 
-def _named_first(animal: _Animal) -> tuple[str, bool, str | int]:
-    species, name = animal
-    return species, isinstance(name, int), name
+def _by_owner(entry: tuple[Track, Track]) -> tuple[str, bool, str, int]:
+    """Columns go by species, with the named individuals first."""
+    owner = entry[1]
+    return owner.species, owner.individual is None, owner.individual or "", owner.number

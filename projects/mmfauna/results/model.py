@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfauna_data.pictures import Picture
+from mmfauna_data.pictures import Picture, VideoFrame
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,6 +59,11 @@ class Prediction:
 
     picture: Picture
     animals: list[Pose]
+
+
+def seconds_of(picture: Picture) -> float:
+    """A frame's time in its video, or NaN if it has none."""
+    return picture.time if isinstance(picture, VideoFrame) and picture.time is not None else np.nan
 
 
 def software_version() -> str:

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from mmfauna.results.model import Pose
+from mmfauna.results.model import Prediction, seconds_of
 from mmfauna.results.store import PredictionStore
 from mmfauna_data.labels import Skeleton
 from mmfauna_data.pictures import Picture, VideoFrame
 
 _FORMAT = 1.4
-_FRAMES_AT_ONCE = 64
+_FRAMES_AT_ONCE = 128
 _PREDICTED = 1
 _NONE = -1
 _BONE, _SYMMETRY = 1, 2
@@ -52,9 +52,9 @@ def write_sleap(results: PredictionStore, path: Path, suggest: bool = False) -> 
     """Write predicted instances with their scores. `suggest` also lists each frame to label."""
     import h5py
 
-    videos = _Videos(prediction.picture for prediction in results)
+    videos = _Videos(results.pictures())
     tracks = _tracks(results)
-    suggested = [videos.place(prediction.picture) for prediction in results] if suggest else []
+    suggested = list(map(videos.place, results.pictures())) if suggest else []
     lists: dict[str, list[Any]] = {
         "videos_json": videos.listed,
         "tracks_json": [[0, name] for name in tracks],
@@ -75,15 +75,8 @@ def write_sleap(results: PredictionStore, path: Path, suggest: bool = False) -> 
 
 def _tracks(results: PredictionStore) -> dict[str, int]:
     """The number of each track's name, in the order of the identities."""
-    identities = {
-        name: pose.identity or 0
-        for prediction in results
-        for pose in prediction.animals
-        if (name := results.track_of(pose)) is not None
-    }
-    return {
-        name: number for number, name in enumerate(sorted(identities, key=identities.__getitem__))
-    }
+    tracks = sorted((track for track in results.spans if track.video), key=lambda t: t.number)
+    return {name: number for number, name in enumerate(dict.fromkeys(map(results.name_of, tracks)))}
 
 
 def _metadata(results: PredictionStore) -> dict[str, Any]:
@@ -177,13 +170,12 @@ def _write_tables(
     instances = _Table(file, "instances", results.animals)
     points = _Table(file, "pred_points", point_count)
     _Table(file, "points", 0)  # A person's points.
-    times = file.create_dataset("frame_times", (len(results),), float)
+    file["frame_times"] = np.fromiter(map(seconds_of, results.pictures()), float, len(results))
     skeletons = {species: number for number, species in enumerate(results.species)}
 
     remaining = iter(results)
     while chunk := list(islice(remaining, _FRAMES_AT_ONCE)):
         frame_ids = frames.written + np.arange(len(chunk))
-        times[frame_ids[0] : frame_ids[-1] + 1] = [_time(p.picture) for p in chunk]
         places = np.array([videos.place(prediction.picture) for prediction in chunk])
         crowds = np.array([len(prediction.animals) for prediction in chunk])
         ends = instances.written + crowds.cumsum()
@@ -211,19 +203,23 @@ def _write_tables(
             point_id_end=ends,
             tracking_score=[pose.identity_score for pose in poses],
         )
-        _add_points(points, poses, results.min_score)
+        _add_points(points, chunk, results.min_score)
 
 
-def _add_points(table: "_Table", poses: list[Pose], min_score: float) -> None:
+def _add_points(table: "_Table", chunk: list[Prediction], min_score: float) -> None:
     """A doubtful point is not visible, or a double-click in SLEAP would make it a label."""
-    places = np.concatenate([pose.keypoints for pose in poses])
-    scores = np.concatenate([pose.scores for pose in poses])
+    places = np.concatenate([points for prediction in chunk for points in _uncropped(prediction)])
+    scores = np.concatenate([pose.scores for prediction in chunk for pose in prediction.animals])
     visible = (scores >= min_score) & np.isfinite(places).all(axis=1)
     table.add(x=places[:, 0], y=places[:, 1], visible=visible, complete=False, score=scores)
 
 
-def _time(picture: Picture) -> float:
-    return picture.time if isinstance(picture, VideoFrame) and picture.time is not None else np.nan
+def _uncropped(prediction: Prediction) -> list[np.ndarray]:
+    """Each pose's points in the whole frame, since the file refers to the whole video."""
+    picture = prediction.picture
+    if isinstance(picture, VideoFrame) and picture.crop:
+        return [pose.keypoints + picture.crop[:2] for pose in prediction.animals]
+    return [pose.keypoints for pose in prediction.animals]
 
 
 class _Table:

@@ -7,14 +7,43 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmfauna.results.model import Pose, Prediction, software_version
 from mmfauna.results.packing import pack_poses, unpack_poses
 from mmfauna_data.drawing import MIN_SCORE
 from mmfauna_data.labels import Skeleton
+from mmfauna_data.pictures import Picture
 
 _FRAMES_AT_ONCE = 64
+
+
+class Track(NamedTuple):
+    """An animal of one video. In a still `video` is None, and the animals are just counted.
+
+    Attributes:
+        number: Its identity, or in a still its place among those of its species. From 1.
+        individual: Its name, if the labels gave it one.
+    """
+
+    video: Path | None
+    species: str
+    number: int
+    individual: str | None = None
+
+
+def tracks_in(prediction: Prediction) -> list[Track]:
+    """The track of each of a frame's poses."""
+    tracks = []
+    counts: dict[str, int] = {}
+    for pose in prediction.animals:
+        if pose.identity is None:
+            counts[pose.species] = counts.get(pose.species, 0) + 1
+            tracks.append(Track(None, pose.species, counts[pose.species]))
+        else:
+            video = prediction.picture.path
+            tracks.append(Track(video, pose.species, pose.identity, pose.individual))
+    return tracks
 
 
 @dataclass(eq=False)
@@ -33,8 +62,8 @@ class PredictionStore:
         frames: How many were read.
         empty: How many frames had no animal.
         crowd: The most animals in one frame.
-        identities: The highest identity that was given.
         counts: The number of poses of each species that was found.
+        spans: The first and last place of each track among the frames, in order of appearance.
     """
 
     skeletons: Mapping[str, Skeleton]
@@ -48,8 +77,8 @@ class PredictionStore:
     frames: int = field(default=0, init=False)
     empty: int = field(default=0, init=False)
     crowd: int = field(default=0, init=False)
-    identities: int = field(default=0, init=False)
     counts: Counter[str] = field(default_factory=Counter, init=False)
+    spans: dict[Track, tuple[int, int]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         # The file has no name, so nothing is unpickled but what `append` wrote.
@@ -62,6 +91,11 @@ class PredictionStore:
     def animals(self) -> int:
         """How many poses there are in all."""
         return self.counts.total()
+
+    @property
+    def identities(self) -> int:
+        """The highest identity that was given."""
+        return max((track.number for track in self.spans if track.video), default=0)
 
     @property
     def species(self) -> list[str]:
@@ -79,23 +113,25 @@ class PredictionStore:
             "problems": self.problems,
         }
 
-    def name_of(self, species: str, number: int) -> str:
-        """The name of an animal that has only a number, from 1."""
-        return f"{species if len(self.counts) > 1 else 'animal'}_{number}"
+    def name_of(self, track: Track) -> str:
+        """What the files call a track: "female", "animal_2", or "mouse_2" among several species."""
+        kind = track.species if len(self.counts) > 1 else "animal"
+        return track.individual or f"{kind}_{track.number}"
 
     def track_of(self, pose: Pose) -> str | None:
-        """The name of the pose's identity, if it has one."""
-        if pose.individual is not None or pose.identity is None:
-            return pose.individual
-        return self.name_of(pose.species, pose.identity)
+        """The name of the pose's track, if it has an identity."""
+        if pose.identity is None:
+            return None
+        return self.name_of(Track(None, pose.species, pose.identity, pose.individual))
 
     def append(self, prediction: Prediction) -> None:
+        for track in tracks_in(prediction):
+            self.counts[track.species] += 1
+            first = self.spans[track][0] if track in self.spans else self.frames
+            self.spans[track] = first, self.frames
         self.frames += 1
         self.empty += not prediction.animals
         self.crowd = max(self.crowd, len(prediction.animals))
-        for pose in prediction.animals:
-            self.counts[pose.species] += 1
-            self.identities = max(self.identities, pose.identity or 0)
         self._waiting.append(prediction)
         if len(self._waiting) == _FRAMES_AT_ONCE:
             pictures = [waiting.picture for waiting in self._waiting]
@@ -112,10 +148,20 @@ class PredictionStore:
         return self.frames
 
     def __iter__(self) -> Iterator[Prediction]:
+        for pictures, poses in self._spooled():
+            yield from map(Prediction, pictures, unpack_poses(poses))
+        yield from self._waiting
+
+    def pictures(self) -> Iterator[Picture]:
+        """Each prediction's picture, for less than it costs to read its poses too."""
+        for pictures, _ in self._spooled():
+            yield from pictures
+        yield from (prediction.picture for prediction in self._waiting)
+
+    def _spooled(self) -> Iterator[tuple[list[Picture], bytes]]:
         place = 0
         while place < self._end:
             self._spool.seek(place)
-            pictures, poses = pickle.load(self._spool)
+            chunk = pickle.load(self._spool)
             place = self._spool.tell()
-            yield from map(Prediction, pictures, unpack_poses(poses))
-        yield from self._waiting
+            yield chunk
