@@ -19,9 +19,9 @@ _BLOCK = 8
 #: Grey levels by which saving a picture again may change a pixel of its thumbnail.
 _THUMBNAIL_TOLERANCE = 6
 #: Grey levels by which it may change a block's mean, and the spread of those changes at worst.
-_BLOCK_TOLERANCE = 10
+_BLOCK_TOLERANCE = 8
 _WORST_NOISE = 2.0
-_DEVIATIONS = 6
+_DEVIATIONS = 5
 #: How many telling cells are compared before whole fingerprints are.
 _PROBES = 16
 
