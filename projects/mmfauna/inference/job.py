@@ -11,8 +11,9 @@ from typing import Any
 from mmfauna.inference.blocks import FrameRange, JournalledPredictions
 from mmfauna.inference.estimate import Estimator
 from mmfauna.inference.finders.search import Search
+from mmfauna.inference.identities import assign_identities
 from mmfauna.inference.networks import model_record, open_estimator
-from mmfauna.inference.tracker import Tracker
+from mmfauna.inference.smoothing import check_smoothing, smooth
 from mmfauna.results import Prediction, Results, check_destination
 from mmfauna.results.model import software_version
 from mmfauna_data.errors import UserError
@@ -39,6 +40,7 @@ class Settings:
     def __post_init__(self) -> None:
         if not 0 <= self.min_score <= 1:
             raise UserError("--min-score must be from 0 to 1.")
+        check_smoothing(self.smooth, self.fill_gaps)
 
     @cached_property
     def model_record(self) -> dict[str, Any]:
@@ -142,26 +144,20 @@ class Job:
         return results
 
     def _followed(self, poses: Iterable[Prediction]) -> Iterator[Prediction]:
-        trackers: dict[Path, Tracker] = {}
-        for prediction in poses:
-            if not hasattr(picture := prediction.picture, "frame"):
-                yield prediction
-                continue
-            tracker = trackers.setdefault(picture.path, Tracker(self.settings.search.animals))
-            yield Prediction(picture, tracker.follow(prediction.animals))
+        settings = self.settings
+        followed = assign_identities(poses, settings.search.animals)
+        return smooth(followed, settings.smooth, settings.fill_gaps, settings.min_score)
 
     def _write(self, results: Results) -> None:
         """The results come first, so that a failure to draw them loses nothing."""
         if self.out:
             results.save(self.out, "-".join(self.keys))
+        if self.report:
+            from mmfauna.inference.report import write_report
+
+            write_report(results, self.report)
         if self.render:
-            with self._renderer(self.render) as renderer:
-                frames = self.footage.pick(prediction.picture for prediction in results)
-                animals = {prediction.picture: prediction.animals for prediction in results}
-                for frame in frames:
-                    own = animals[frame.picture]
-                    skeleton = results.skeletons[own[0].species if own else results.species[0]]
-                    renderer.draw(frame, own, skeleton, results.min_score)
+            self._renderer(self.render).render(results)
 
     def _renderer(self, target: Path) -> Any:
         """Making one checks its outputs."""

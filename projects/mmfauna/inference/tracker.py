@@ -1,74 +1,109 @@
-"""Identities that stay with the animals through a video."""
+"""Identities for live video, given a frame at a time. A recording has `assign_identities`."""
 
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+import lap
 import numpy as np
 
+from mmfauna.inference.linker import Linker, Track
 from mmfauna.results import Pose
 
 #: How many frames an animal may go unseen and still be known again by its motion.
-_PATIENCE = 60
+PATIENCE = 60
+#: No single frame counts against a name by more than this, however sure the network is.
+MIN_LIKENESS = -4.0
+#: The share of the evidence for a name that is kept from one frame to the next.
+_NAME_MEMORY = 0.95
+
+
+@dataclass(eq=False)
+class _Identity:
+    number: int
+    species: str
+    track: Track
+    likeness: dict[str, float] = field(default_factory=dict)
 
 
 class Tracker:
-    """Numbers the animals of one video from 1, with C-BIoU (Yang et al., WACV 2023).
+    """Numbers the animals of one video from 1, by their motion and appearance.
 
-    C-BIoU matches boxes after widening them, which suits animals that look alike and dart about.
-    An animal that it loses comes back as a new one. Where there are at most `animals`, it takes
-    the identity of the absent animal that was last seen nearest.
+    An animal that is lost comes back as a new one. Where there are at most `animals` of a species,
+    it takes the identity of the absent one that was last seen nearest, and any more are left out.
     """
 
     def __init__(self, animals: int | None = None) -> None:
         self._limit = animals
-        self._track_of: dict[int, int] = {}
-        self._last_seen: dict[int, np.ndarray] = {}
+        self._linkers: dict[str, Linker] = defaultdict(lambda: Linker(PATIENCE))
+        self._identities: dict[Track, _Identity] = {}
+        self._frame = self._issued = 0
 
-    def follow(self, animals: list[Pose]) -> list[Pose]:
-        """Give identities to the animals of the next frame."""
-        # The pose model's own guess is always at the one animal of its video.
-        if self._limit == 1 or any(animal.box_score is None for animal in animals):
-            return [replace(animal, identity=1) for animal in animals]
-        tracks = self._tracks(animals)
-        identities = self._within_limit(tracks, animals) if self._limit else tracks
-        return [replace(a, identity=i) for a, i in zip(animals, identities, strict=True)]
+    def follow(self, poses: Sequence[Pose]) -> list[Pose]:
+        """Give identities to the poses of the next frame, in their order. Call it on each frame."""
+        self._frame += 1
+        followed = {}
+        for species, own in by_species(poses).items():
+            links = self._linkers[species].link(own, self._frame)
+            self._admit(species, [link.track for link in links.values()])
+            known = {
+                pose: (self._identities[link.track], link.margin)
+                for pose, link in links.items()
+                if link.track in self._identities
+            }
+            names = _names({identity: pose for pose, (identity, _) in known.items()})
+            for pose, (identity, margin) in known.items():
+                followed[pose] = replace(
+                    pose,
+                    identity=identity.number,
+                    individual=names.get(identity),
+                    identity_score=link_probability(margin),
+                )
+        return [followed[pose] for pose in poses if pose in followed]
 
-    @cached_property
-    def _tracker(self) -> Any:
-        from trackers import CBIoUTracker
+    def _admit(self, species: str, tracks: list[Track]) -> None:
+        """Find identities for the tracks that have none."""
+        for track in (track for track in tracks if track not in self._identities):
+            own = [known for known in self._identities.values() if known.species == species]
+            absent = [known for known in own if known.track.motion.frame < self._frame]
+            if self._limit is None or len(own) < self._limit:
+                self._issued += 1
+                self._identities[track] = _Identity(self._issued, species, track)
+            elif absent:
+                distances = [abs(a.track.motion.centre - track.motion.centre) for a in absent]
+                nearest = absent[np.argmin(distances)]
+                self._identities[track] = self._identities.pop(nearest.track)
+                nearest.track = track
+            if self._limit is None:
+                for gone in absent:
+                    if self._frame - gone.track.motion.frame > PATIENCE:
+                        del self._identities[gone.track]
 
-        return CBIoUTracker(lost_track_buffer=_PATIENCE, minimum_consecutive_frames=1)
 
-    def _tracks(self, animals: list[Pose]) -> list[int]:
-        from supervision import Detections
+def by_species(poses: Sequence[Pose]) -> dict[str, list[Pose]]:
+    """The poses of each species, in their order."""
+    groups: dict[str, list[Pose]] = {}
+    for pose in poses:
+        groups.setdefault(pose.species, []).append(pose)
+    return groups
 
-        boxes = np.array([animal.box for animal in animals], float).reshape(-1, 4)
-        places = np.arange(len(boxes))
-        # Only on its first frame does the tracker number new animals at once.
-        self._tracker.frame_id = 0
-        tracked = self._tracker.update(
-            Detections(boxes, confidence=np.ones(len(boxes)), class_id=places)
-        )
-        return (tracked.tracker_id[np.argsort(tracked.class_id)] + 1).tolist() if animals else []
 
-    def _within_limit(self, tracks: list[int], animals: list[Pose]) -> list[int]:
-        from scipy.optimize import linear_sum_assignment
+def link_probability(margin: float) -> float:
+    """The chance that a choice is right, when the next best costs `margin` more."""
+    return 0.5 + 0.5 * math.tanh(margin / 2)
 
-        known = {track: identity for identity, track in self._track_of.items()}
-        identities = [known.get(track, 0) for track in tracks]
-        new = [place for place, identity in enumerate(identities) if not identity]
-        free = [i for i in range(1, (self._limit or 0) + 1) if i not in identities]
-        costs = np.array([self._distance(animals[place], i) for place in new for i in free])
-        matches = linear_sum_assignment(costs.reshape(len(new), len(free)))
-        for row, column in zip(*matches, strict=True):
-            identities[new[row]] = free[column]
-        for identity, track, animal in zip(identities, tracks, animals, strict=True):
-            self._track_of[identity], self._last_seen[identity] = track, animal.box
-        return identities
 
-    def _distance(self, animal: Pose, identity: int) -> float:
-        """An identity that nobody has had counts as two body lengths away."""
-        if identity not in self._last_seen:
-            return 2 * float((animal.box[2:] - animal.box[:2]).max())
-        return float(np.linalg.norm(animal.box - self._last_seen[identity]) / np.sqrt(2))
+def _names(present: dict[_Identity, Pose]) -> dict[_Identity, str]:
+    """A different name for each identity, by the likeness of its latest poses."""
+    for identity, pose in present.items():
+        for name, likeness in (pose.likeness or {}).items():
+            before = identity.likeness.get(name, 0.0)
+            identity.likeness[name] = _NAME_MEMORY * before + max(likeness, MIN_LIKENESS)
+    named = [identity for identity in present if identity.likeness]
+    if not named:
+        return {}
+    names = list(named[0].likeness)
+    costs = np.array([[-identity.likeness[name] for name in names] for identity in named])
+    _, chosen, _ = lap.lapjv(costs, extend_cost=True)
+    return {identity: names[c] for identity, c in zip(named, chosen, strict=True) if c >= 0}

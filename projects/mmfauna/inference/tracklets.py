@@ -1,0 +1,95 @@
+"""Cutting a video's tracks into tracklets: stretches that surely show one animal."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmfauna.inference.link_costs import APPEARANCE_MEMORY, Motion
+from mmfauna.inference.linker import SURE_MARGIN, Linker, Track
+from mmfauna.inference.tracker import MIN_LIKENESS
+from mmfauna.results import Pose
+
+#: Longer gaps are left for the joining of tracklets, which knows what comes after them.
+_PATIENCE = 10
+#: In body lengths: animals whose centres are nearer than this are in contact.
+_CONTACT = 0.7
+
+
+@dataclass(eq=False, slots=True)
+class Tracklet:
+    """A stretch of one animal's track.
+
+    Attributes:
+        number: Its place among the tracklets, which are in the order of their first frames.
+        track: The one that it was cut from.
+        margin: That of the link that it was cut at.
+        length: The number of its poses.
+        score: The sum of their scores.
+        first_look: (D,) the sum of the appearances of its first poses.
+        likeness: For each name, the sum of its poses' log-probabilities.
+    """
+
+    number: int
+    track: Track
+    first: Motion
+    last: Motion
+    margin: float
+    length: int = 0
+    score: float = 0.0
+    first_look: np.ndarray | None = None
+    likeness: dict[str, float] = field(default_factory=dict)
+
+    def add(self, pose: Pose, motion: Motion) -> None:
+        self.last = motion
+        self.length += 1
+        self.score += pose.score
+        if pose.appearance is not None and self.length <= APPEARANCE_MEMORY:
+            before = 0 if self.first_look is None else self.first_look
+            self.first_look = before + pose.appearance.astype(np.float32)
+        for name, likeness in (pose.likeness or {}).items():
+            self.likeness[name] = self.likeness.get(name, 0.0) + max(likeness, MIN_LIKENESS)
+
+
+class TrackletCutter:
+    """Takes the poses of one species in one video, frame by frame, and keeps none of them.
+
+    Attributes:
+        numbers: The number of each pose's tracklet, in the order that the poses came. A double has -1.
+        crowd: The most poses in one frame.
+    """
+
+    def __init__(self) -> None:
+        self.linker = Linker(_PATIENCE)
+        self.tracklets: list[Tracklet] = []
+        self.numbers = array("i")
+        self.crowd = 0
+        self._open: dict[Track, Tracklet] = {}
+        self._present: set[Track] = set()
+
+    def add(self, poses: Sequence[Pose], frame: int) -> None:
+        links = self.linker.link(poses, frame)
+        present = {link.track for link in links.values()}
+        # A track can slide on to a neighbour that is hidden. Only looks can put that right.
+        has_looks = poses[0].likeness or self.linker.appearance.is_useful
+        changed = present ^ self._present if has_looks else ()
+        for pose, (track, margin) in links.items():
+            if margin < SURE_MARGIN or any(_in_contact(track, other) for other in changed):
+                number, motion = len(self.tracklets), track.motion
+                self._open[track] = Tracklet(number, track, motion, motion, margin)
+                self.tracklets.append(self._open[track])
+            self._open[track].add(pose, track.motion)
+        self.numbers.extend(self._open[links[p].track].number if p in links else -1 for p in poses)
+        self._present, self.crowd = present, max(self.crowd, len(present))
+        if len(self._open) > 2 * len(present):
+            self._open = {
+                track: tracklet
+                for track, tracklet in self._open.items()
+                if frame - track.motion.frame <= _PATIENCE
+            }
+
+
+def _in_contact(track: Track, other: Track) -> bool:
+    distance = abs(track.motion.centre - other.motion.centre)
+    return other is not track and distance < _CONTACT * track.motion.size
