@@ -102,6 +102,8 @@ def _chains(cutter: TrackletCutter, animals: int | None) -> list[Chain]:
     confidence = np.interp((scores + 1e-6) / (usual_score + 1e-6), (0.4, 0.8), (0.1, 1))
     track_lengths = np.array([tracklet.track.length for tracklet in tracklets])
     brief = min(_BRIEF, _weighted_median(track_lengths, lengths))
+    if brief < _BRIEF:
+        confidence *= 2  # Frames are far apart in time, so a pose that jumps is no less believed.
 
     def chains_for(names: list[str | None] | None) -> list[Chain]:
         return join_tracklets(tracklets, confidence, cutter.linker, names)

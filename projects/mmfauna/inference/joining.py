@@ -50,7 +50,7 @@ def join_tracklets(
     """Join tracklets into chains, so that no two in a chain share a frame.
 
     Args:
-        confidence: (tracklets,) from 0 to 1: how far each is believed to be an animal.
+        confidence: (tracklets,) how far each is believed to be an animal. 1 is usual.
         linker: The one that made them, with what it learned of noise and appearance.
         names: A name or None for each animal of a fixed group. None where animals come and go.
     """

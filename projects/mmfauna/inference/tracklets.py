@@ -56,7 +56,7 @@ class TrackletCutter:
     """Takes the poses of one species in one video, frame by frame, and keeps none of them.
 
     Attributes:
-        numbers: The number of each pose's tracklet, in the order that the poses came. A double has -1.
+        numbers: Each pose's tracklet, in the order that the poses came. A double has -1.
         crowd: The most poses in one frame.
     """
 
