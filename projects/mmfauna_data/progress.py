@@ -32,8 +32,12 @@ def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
 
 def notice(message: str) -> None:
     """Tell the user something that is not a result, once for all ranks."""
-    if _is_first_rank():
-        tqdm.write(message, file=sys.stderr)
+    if not _is_first_rank():
+        return
+    if sys.stderr.isatty():
+        tqdm.write(message, file=sys.stderr)  # Above the bars, which it draws again.
+    else:
+        print(message, file=sys.stderr)
 
 
 def _style() -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from mmfauna.inference.estimate import Estimator
 from mmfauna.inference.finders.search import Search
 from mmfauna.inference.identities import assign_identities
 from mmfauna.inference.networks import model_record, open_estimator
+from mmfauna.inference.renderer import Renderer
 from mmfauna.inference.smoothing import check_smoothing, smooth
 from mmfauna.results import Prediction, Results, check_destination
 from mmfauna.results.model import software_version
@@ -64,10 +65,11 @@ class Job:
     out: Path | None = None
     render: Path | None = None
     report: Path | None = None
-    inputs: list[Path] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.inputs = [*self.footage.paths, *self.settings.files, *self.settings.model.rglob("*")]
+    @cached_property
+    def inputs(self) -> list[Path]:
+        """Every file that is read."""
+        return [*self.footage.paths, *self.settings.files, *self.settings.model.rglob("*")]
 
     def check(self) -> None:
         """Raise now if an output could not be written, or would replace what it must not."""
@@ -79,7 +81,7 @@ class Job:
             )
         check_outputs([self.report], self.inputs)
         if self.render:
-            self._renderer(self.render)
+            Renderer(self.render, self.footage, self.inputs)  # Making one checks its outputs.
 
     @cached_property
     def journal_key(self) -> str:
@@ -157,13 +159,7 @@ class Job:
 
             write_report(results, self.report)
         if self.render:
-            self._renderer(self.render).render(results)
-
-    def _renderer(self, target: Path) -> Any:
-        """Making one checks its outputs."""
-        from mmfauna.inference.renderer import Renderer
-
-        return Renderer(target, self.footage, self.inputs)
+            Renderer(self.render, self.footage, self.inputs).render(results)
 
 
 class NothingReadError(UserError):
