@@ -46,7 +46,7 @@ class SoftmaxHeatmap(BaseKeypointCodec):
         points = keypoints[0].astype(np.float32)
         inside = ((points >= -0.5) & (points <= np.subtract(self.input_size, 0.5))).all(axis=1)
         across, down = (
-            self._bell(centres - points[:, [axis]]) for axis, centres in enumerate(self.centres)
+            self._gaussian(centres - points[:, [axis]]) for axis, centres in enumerate(self.centres)
         )
         weights = inside[None] * (1 if keypoints_visible is None else keypoints_visible)
         return {
@@ -71,17 +71,20 @@ class SoftmaxHeatmap(BaseKeypointCodec):
         def kernel(offsets: torch.Tensor) -> torch.Tensor:
             return torch.exp(-0.5 * (offsets / self.bandwidth) ** 2)
 
-        peak = (kernel(ys[:, None] - ys) @ mass @ kernel(xs[:, None] - xs)).flatten(2).argmax(2)
+        # Start at the peak of the smoothed map, and refine it by mean shift.
+        smoothed = kernel(ys[:, None] - ys) @ mass @ kernel(xs[:, None] - xs)
+        peak = smoothed.flatten(2).argmax(2)
         x, y = xs[peak % len(xs)][..., None], ys[peak // len(xs)][..., None]
         for _ in range(_MEAN_SHIFTS):
             near = mass * kernel(ys - y)[..., None] * kernel(xs - x)[..., None, :]
             near = near / near.sum((2, 3), keepdim=True)
             x, y = (near.sum(2) * xs).sum(2, True), (near.sum(3) * ys).sum(2, True)
+        # The score is the probability within a disc that has a soft edge.
         squared = ((ys - y) ** 2)[..., None] + ((xs - x) ** 2)[..., None, :]
         within = torch.sigmoid(4 * (2.5 - squared.sqrt() / self.bandwidth))
         return torch.cat([x, y], 2), (mass * within).sum((2, 3))
 
-    def _bell(self, offsets: np.ndarray) -> np.ndarray:
-        # The floor keeps the product of two bells clear of denormal numbers, which are slow.
-        bell = np.exp(np.maximum(-0.5 * (offsets / self.sigma) ** 2, -20))
-        return bell / bell.sum(axis=1, keepdims=True)
+    def _gaussian(self, offsets: np.ndarray) -> np.ndarray:
+        # The floor keeps the product of two of these clear of denormal numbers, which are slow.
+        values = np.exp(np.maximum(-0.5 * (offsets / self.sigma) ** 2, -20))
+        return values / values.sum(axis=1, keepdims=True)

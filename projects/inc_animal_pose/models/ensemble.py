@@ -17,8 +17,8 @@ from inc_animal_pose.models.head import PixelShuffleHead
 class PixelShuffleEnsemble(HeatmapHead):
     """The mean logits of several `PixelShuffleHead`s.
 
-    In training each member answers for its own part of the batch, so the members learn apart under
-    any loss. Multiply the batch size and the epochs of a single head by their number.
+    In training each member gets its own part of the batch, so the members learn independently
+    under any loss. A config therefore gives its batch size and epochs as "8 per member".
 
     Args:
         members: How many heads.
@@ -48,11 +48,14 @@ class PixelShuffleEnsemble(HeatmapHead):
     def forward(self, feats: Sequence[torch.Tensor]) -> torch.Tensor:
         if not self.training:
             return torch.stack([member(feats) for member in self.members]).mean(0)
-        # A batch that is too small to go round is repeated, and the spare answers dropped.
+        # A batch with fewer samples than members is repeated, and the extra outputs are dropped.
         size, count = len(feats[0]), len(self.members)
         parts = (torch.arange(max(size, count)) % size).tensor_split(count)
-        turns = zip(torch.randperm(count).tolist(), parts, strict=True)
-        return torch.cat([self.members[i]([m[rows] for m in feats]) for i, rows in turns])[:size]
+        outputs = [
+            self.members[index]([maps[rows] for maps in feats])
+            for index, rows in zip(torch.randperm(count).tolist(), parts, strict=True)
+        ]
+        return torch.cat(outputs)[:size]
 
     def predict(self, feats: Any, samples: Sequence[Any], test_cfg: Mapping[str, Any]) -> Any:
         """`mirror_features` in `test_cfg` is a flip test that needs no second backbone pass."""

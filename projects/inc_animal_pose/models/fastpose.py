@@ -16,6 +16,9 @@ class FastPoseBackbone(SEResNet):
     All its other weights are a plain ResNet's, so it starts from an ImageNet ResNet.
     """
 
+    #: The layers that a pretrained checkpoint may lack.
+    new_layers = ("se_layer",)
+
     def __init__(self, depth: int = 50, **options: Any) -> None:
         super().__init__(depth, se_ratio=1, **options)
         for stage in self.res_layers:

@@ -32,8 +32,9 @@ class LocalBlock(nn.Module):
 class GlobalBlock(nn.Module):
     """Attention across the whole animal, on (B, H, W, C).
 
-    Left and right look alike, and only the direction of other parts tells them apart. So values,
-    as well as queries and keys, are rotated by position: a cell learns where what it reads lies.
+    Left and right look alike, and only the direction of other parts tells them apart. So the
+    rotary position embedding is applied to the values as well as to the queries and keys.
+    Each cell then knows the offset of what it attends to.
     """
 
     def __init__(self, width: int) -> None:
@@ -46,8 +47,9 @@ class GlobalBlock(nn.Module):
         _, height, width, _ = cells.shape
         angles = _angles(height, width, cells.device)
         qkv = self.qkv(self.norm(cells)).flatten(1, 2).unflatten(2, (3, -1, _HEAD_WIDTH))
-        read = functional.scaled_dot_product_attention(*_rotate(qkv.permute(2, 0, 3, 1, 4), angles))
-        return cells + self.out(_rotate(read, -angles).transpose(1, 2).reshape(cells.shape))
+        queries, keys, values = _rotate(qkv.permute(2, 0, 3, 1, 4), angles)  # (B, heads, H * W, 32)
+        attended = _rotate(functional.scaled_dot_product_attention(queries, keys, values), -angles)
+        return cells + self.out(attended.transpose(1, 2).reshape(cells.shape))
 
 
 def _angles(height: int, width: int, device: torch.device) -> torch.Tensor:
@@ -103,12 +105,13 @@ class PixelShuffleHead(HeatmapHead):
         for name, layer in self.named_modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 layer.reset_parameters()
-                for weight in layer.parameters() if name.endswith("out") else ():
-                    nn.init.zeros_(weight)
+                if name.endswith("out"):
+                    for weight in layer.parameters():
+                        nn.init.zeros_(weight)
 
     def forward(self, feats: Sequence[torch.Tensor]) -> torch.Tensor:
         cells = torch.cat([maps.permute(0, 2, 3, 1) for maps in feats], 3).contiguous()
-        if self.training:
+        if self.training:  # Whole channels are dropped.
             cells = cells * self.dropout(torch.ones_like(cells[:, :1, :1]))
         cells = self.out(self.norm(self.blocks(self.project(cells))))
         return functional.pixel_shuffle(cells.permute(0, 3, 1, 2).contiguous(), self.upscale)

@@ -15,8 +15,8 @@ class SoftmaxHeatmapLoss(nn.Module):
         self, logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor
     ) -> torch.Tensor:
         """Logits and targets are (B, K, H, W), and weights (B, K)."""
-        surprise = -(targets.flatten(2) * logits.flatten(2).float().log_softmax(2)).sum(2)
-        return (surprise * weights).mean()
+        cross_entropy = -(targets.flatten(2) * logits.flatten(2).float().log_softmax(2)).sum(2)
+        return (cross_entropy * weights).mean()
 
 
 @MODELS.register_module()

@@ -25,9 +25,10 @@ def herding(features: ArrayLike, k: int) -> Indices:
         return picks
     offsets = rows[order] - rows[order].mean(axis=0)
     norms = squared_norms(offsets)
-    drift = np.zeros(rows.shape[1])
+    drift = np.zeros(rows.shape[1])  # The sum of the picks' offsets from the mean.
     for count in range(k):
-        picks[count] = best = np.argmin(norms + 2 * (offsets @ drift))  # |drift + offset|², shifted
+        best = np.argmin(norms + 2 * (offsets @ drift))  # |drift + offset|², less |drift|².
+        picks[count] = best
         drift += offsets[best]
         norms[best] = np.inf
     return order[picks]

@@ -46,7 +46,5 @@ def _linear_greedy(rows: Floats, members: Indices) -> Iterator[int]:
             yield int(members[best])
             if gains[best] > 0:
                 residual -= np.outer(residual @ residual[best], residual[best] / gains[best])
-            members, residual = (
-                np.delete(members, best),
-                np.delete(residual, best, axis=0),
-            )
+            members = np.delete(members, best)
+            residual = np.delete(residual, best, axis=0)

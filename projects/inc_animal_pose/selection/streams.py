@@ -38,9 +38,8 @@ def greedy_balance(
     rng = np.random.default_rng(seed)
     species = [*stored, *arriving]
     held: dict[str, list[int]] = defaultdict(list)
-    for count, index in enumerate(
-        [*range(len(stored)), *len(stored) + rng.permutation(len(arriving))]
-    ):
+    arrivals = len(stored) + rng.permutation(len(arriving))
+    for count, index in enumerate([*range(len(stored)), *arrivals]):
         own = held[species[index]]
         if count >= size:
             if len(own) >= size / len(held):

@@ -27,7 +27,8 @@ class LimbTPS(BaseTransform):
         """Warp the picture, and move the labels with it."""
         if np.random.rand() < self.prob:
             keypoints, labelled = results["keypoints"], results["keypoints_visible"]
-            limbs = np.random.permutation(results["limbs"]).tolist()  # The first has most room.
+            # Earlier limbs have more room to swing, so the order is random.
+            limbs = np.random.permutation(results["limbs"]).tolist()
             angles = np.random.uniform(-self.max_angle, self.max_angle, len(limbs))
             results["img"], moved = swing_limbs(
                 results["img"], keypoints[0], labelled[0], limbs, angles
@@ -48,7 +49,7 @@ class GaussianNoise(BaseTransform):
         """Add the noise to a copy of the picture."""
         if np.random.rand() < self.prob:
             image = results["img"]
-            rng = np.random.default_rng(np.random.randint(2**31))  # Several times faster.
+            rng = np.random.default_rng(np.random.randint(2**31))  # Its normals are faster.
             noisy = image + self.sigma * rng.standard_normal(image.shape, dtype=np.float32)
             results["img"] = noisy.round().clip(0, 255).astype(image.dtype)
         return results

@@ -16,8 +16,8 @@ from torch.nn import functional
 class FeatureJitter(BaseTransform):
     """Mirrors, turns and scales cached feature maps as if they were the image.
 
-    That is only near the truth, but a transformer trained to ignore flips and crops makes it near
-    enough. It goes just before `GenerateTarget`, and does nothing to a backbone that learns.
+    This is an approximation, which works because the backbone was trained to ignore flips and
+    crops. It goes just before `GenerateTarget`, and does nothing to a backbone that learns.
 
     Args:
         flip_prob: The chance of a mirror image, where flip pairs are known.
@@ -57,13 +57,13 @@ def _mirror(results: dict[str, Any]) -> None:
     results["features"] = tuple(maps.flip(-1) for maps in results["features"])
 
 
-def _warp(results: dict[str, Any], angle: float, growth: float, *shift: float) -> None:
+def _warp(results: dict[str, Any], angle: float, log_scale: float, *shift: float) -> None:
     half = np.array(results["input_size"]) / 2
-    forward = cv2.getRotationMatrix2D((0, 0), angle, np.exp(growth))
+    forward = cv2.getRotationMatrix2D((0, 0), angle, np.exp(log_scale))
     forward[:, 2] = 2 * half * shift
     centred = results["transformed_keypoints"] + 0.5 - half
     results["transformed_keypoints"] = cv2.transform(centred, forward) + half - 0.5
-    # torch wants the way back, in units of half the input.
+    # `affine_grid` takes the inverse map, in units of half the input.
     backward = cv2.invertAffineTransform(forward) * np.append(half, 1) / half[:, None]
     theta = torch.tensor(backward[None], dtype=torch.float32).to(results["features"][0].device)
 

@@ -6,13 +6,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .spline import Image, Points, Spline, warp_image
+from .spline import Image, Points, fit_spline, stretch_range, warp_image
 
 Limb = Sequence[int]  # The indices of an elbow, a knee and a paw.
 
 MAX_STRETCH = 2.0
-BORDER = np.array([xy for xy in np.ndindex(5, 5) if 0 in xy or 4 in xy]) / 4  # Of a unit square.
-RETRIES = (1.0, -1.0, 0.5, -0.5)  # What becomes of an angle that the picture cannot take.
+#: Sixteen points around a unit square, which pin the picture's border.
+BORDER = np.array([(x, y) for x, y in np.ndindex(5, 5) if x in (0, 4) or y in (0, 4)]) / 4
+#: The multiples of a limb's angle that are tried, in order, until one does not tear the picture.
+ANGLE_FACTORS = (1.0, -1.0, 0.5, -0.5)
 
 
 def swing_limbs(
@@ -56,12 +58,12 @@ def swung_pose(
     for (elbow, *ends), angle in zip(limbs, np.radians(angles), strict=True):
         if not known[[elbow, *ends]].all() or not _within(pose[ends], size):
             continue
-        for share in RETRIES:
-            cos, sin = np.cos(share * angle), np.sin(share * angle)
+        for factor in ANGLE_FACTORS:
+            cos, sin = np.cos(factor * angle), np.sin(factor * angle)
             trial = pose.copy()
             trial[ends] = pose[elbow] + (pose[ends] - pose[elbow]) @ [[cos, sin], [-sin, cos]]
             target = control_points(trial, known, limbs, size)
-            if _within(trial[ends], size) and _is_gentle(source, target):
+            if _within(trial[ends], size) and _stretch_is_allowed(source, target):
                 pose = trial
                 break
     return pose
@@ -80,10 +82,10 @@ def _within(points: Points, size: tuple[int, int]) -> bool:
     return bool(((points >= 0) & (points <= (size[0] - 1, size[1] - 1))).all())
 
 
-def _is_gentle(source: Points, target: Points) -> bool:
-    """Check the strain where it peaks: at the knots, and between each and its nearest three."""
+def _stretch_is_allowed(source: Points, target: Points) -> bool:
+    """Check the stretch where it peaks: at the knots, and between each and its nearest three."""
     gaps = np.linalg.norm(target[:, None] - target, axis=2)
     nearest = target[np.argsort(gaps, axis=1)[:, :4]]
     probes = ((target[:, None] + nearest) / 2).reshape(-1, 2)
-    least, greatest = Spline.fit(target, source - target).stretches(probes)
+    least, greatest = stretch_range(fit_spline(source, target), probes)
     return least > 1 / MAX_STRETCH and greatest < MAX_STRETCH

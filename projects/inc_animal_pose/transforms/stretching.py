@@ -1,4 +1,4 @@
-"""A crop that spends all of its pixels on the animal."""
+"""A crop that stretches the animal's box to fill the network's input."""
 
 from typing import Any
 
@@ -28,10 +28,11 @@ class StretchAffine(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         """Replace `img`, and add the keys that `TopdownAffine` adds."""
-        centre, steps = results["bbox_center"][0], results["bbox_scale"][0] / self.input_size
+        centre = results["bbox_center"][0]
+        steps = results["bbox_scale"][0] / self.input_size  # Image pixels per input pixel, x and y.
         scale = np.maximum(steps, steps.max() / self.max_stretch) * self.input_size
-        turn = results.get("bbox_rotation", [0])[0]
-        warp = get_warp_matrix(centre, scale, turn, self.input_size, fix_aspect_ratio=False)
+        angle = results.get("bbox_rotation", [0])[0]
+        warp = get_warp_matrix(centre, scale, angle, self.input_size, fix_aspect_ratio=False)
         results["img"] = cv2.warpAffine(results["img"], warp, self.input_size)
         if "keypoints" in results:
             results["transformed_keypoints"] = cv2.transform(results["keypoints"], warp)

@@ -46,9 +46,9 @@ def test_quality_scales_the_kernel(seed):
     assert rbf_kdpp(rows, 15, 1.5, quality).tolist() == brute_force(matrix, [], 15)
 
 
-@pytest.mark.parametrize("margin", [0.1, kdpp.MARGIN])  # The first wakes sleepers all the time.
-def test_shortlists_and_sleep_change_no_pick(monkeypatch, margin):
-    monkeypatch.setattr(kdpp, "MARGIN", margin)
+@pytest.mark.parametrize("block", [1, kdpp.BLOCK, 1000])
+def test_the_block_size_changes_no_pick(monkeypatch, block):
+    monkeypatch.setattr(kdpp, "BLOCK", block)
     rows = np.random.default_rng(0).random((900, 8))
     residual, expected = kernel(rows, default_gamma(rows)), [most_typical(rows)]
     for _ in range(199):
