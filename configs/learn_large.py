@@ -16,4 +16,4 @@ train_pipeline = [
 test_pipeline = [*_base_.crop, warp, dict(type="PackPoseInputs")]
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline, views=4))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
-train_cfg = dict(base=dict(epochs=70), incremental=dict(epochs=70))
+train_cfg = dict(base=dict(epochs="14 per member"), incremental=dict(epochs="14 per member"))

@@ -3,15 +3,12 @@
 import argparse
 from pathlib import Path
 
-import mmfauna_runtime.openmmlab  # noqa: F401
-
-from mmengine.config import DictAction
-from mmengine.device import is_cuda_available
-
-from inc_animal_pose.studies.run import conduct
+from inc_animal_pose.studies.run import run_studies
 from inc_animal_pose.studies.study import read_studies
 from mmfauna_data.errors import entry_point
 from mmfauna_data.progress import notice
+from mmfauna_runtime.devices import choose_device
+from mmfauna_runtime.running import OptionsAction
 
 
 def main() -> None:
@@ -23,7 +20,8 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", default=(), metavar="NAME", help="the settings or variants to run"
     )
-    parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="K=V")
+    parser.add_argument("--cfg-options", nargs="+", action=OptionsAction, metavar="K=V")
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a GPU that works)")
     args = parser.parse_args()
     with entry_point(parser.prog):
         studies = read_studies(
@@ -33,9 +31,10 @@ def main() -> None:
             only=args.only,
             options=args.cfg_options,
         )
-        if any(study.has_smaller for study in studies) and not is_cuda_available():
-            notice("There is no GPU, and at full size this may take weeks. --small suits a CPU.")
-        for folder in conduct(studies, args.work_dir):
+        device = choose_device(args.device)
+        if device.type == "cpu" and any(study.has_smaller for study in studies):
+            notice("On a CPU, the full size may take weeks. --small is made for a CPU.")
+        for folder in run_studies(studies, args.work_dir, str(device)):
             print((folder / "tables.md").read_text(encoding="utf-8"))
             notice(f"The tables and report.html are in {folder}.")
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from mmfauna_data.errors import entry_point
 from mmfauna_data.files import write_json
-from mmfauna_runtime.running import build_runner
-from mmfauna_runtime.tool_arguments import tool_config, tool_parser
+from mmfauna_runtime.running import build_runner, tool_config, tool_parser
 
 
 def main() -> None:
@@ -23,7 +22,7 @@ def main() -> None:
                 hook.update(draw=True, test_out_dir=str(args.show_dir.resolve()))
             else:
                 hook.update(enable=True, out_dir=str(args.show_dir.resolve()))
-        runner = build_runner(config)
+        runner = build_runner(config, args.device)
         metrics = runner.test()
         if runner.rank == 0:
             write_json(Path(runner.work_dir) / "test_metrics.json", metrics)

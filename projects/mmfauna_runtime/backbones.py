@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from mmengine.registry import MODELS
 from safetensors import SafetensorError
+from safetensors.torch import load
 from torch import nn
 
+from mmfauna_data.errors import UserError
 from mmfauna_data.files import replacing
 from mmfauna_runtime.hub import downloading, quiet_transformers
 
@@ -75,6 +77,30 @@ class HubBackbone(nn.Module):
             for file in Path(scratch).iterdir():
                 with replacing(folder / file.name) as partial:
                     file.replace(partial)
+
+    def published_weights(self) -> dict[str, torch.Tensor]:
+        """The weights under the names that the Hub has. Their names in memory vary by release."""
+        with tempfile.TemporaryDirectory(prefix="mmfauna-") as scratch:
+            self.save(Path(scratch, "backbone"))
+            return load(Path(scratch, "backbone", "model.safetensors").read_bytes())
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        """Take weights under their published names too. Refuse to take only some."""
+        start = f"{prefix}model."
+        given = {k.removeprefix(start): v for k, v in state_dict.items() if k.startswith(start)}
+        if given and self.model.state_dict().keys() - given.keys():
+            renamed, report = self.model.from_pretrained(
+                None, config=self.model.config, state_dict=dict(given), output_loading_info=True
+            )
+            if missing := report["missing_keys"]:
+                raise UserError(
+                    f"The checkpoint lacks {len(missing)} of the backbone's weights, such as "
+                    f"{min(missing)}. Check that it is of this network, or export it again."
+                )
+            for name in given:
+                del state_dict[start + name]
+            state_dict.update(renamed.state_dict(prefix=start))
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def train(self, mode: bool = True) -> "HubBackbone":
         """Keep batch statistics and dropout off, so that a frozen layer is a fixed function."""

@@ -9,15 +9,15 @@ import sys
 import warnings
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
-from pickle import UnpicklingError
 from types import ModuleType
 from typing import Any, NoReturn
 
-import numpy as np
 import torch
-from mmengine.logging import HistoryBuffer
+from mmengine.registry import WEIGHT_INITIALIZERS
 from mmengine.runner import CheckpointLoader
+from mmengine.runner import checkpoint as mmengine_checkpoint
 
+from mmfauna_runtime import checkpoints
 from mmfauna_runtime.hub import load_hub_checkpoint
 
 
@@ -60,31 +60,12 @@ def _repair_xtcocotools() -> None:
         vars(importlib.import_module("xtcocotools"))["_mask"] = masks
 
 
-def _log_statistic(owner: object, name: object) -> Any:
-    """A log pickles its statistics as calls of `getattr`. This answers those, and no others."""
-    if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
-        raise UnpicklingError(f"Refusing to look up {name!r}.")
-    return getattr(owner, str(name))
-
-
-def _allow_checkpoint_data() -> None:
-    """Let torch's safe loader read the arrays and logs in MMEngine checkpoints, and no code."""
-    multiarray = importlib.import_module("numpy._core.multiarray")
-    builders = [
-        (getattr(multiarray, name), f"{package}.multiarray.{name}")
-        for name in ("_reconstruct", "scalar")
-        for package in ("numpy.core", "numpy._core")  # the model zoo was written by NumPy 1
-    ]
-    dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefdSU"}
-    statistics = [(_log_statistic, "builtins.getattr")]
-    torch.serialization.add_safe_globals(
-        [HistoryBuffer, *statistics, bytes, np.ndarray, np.dtype, *dtypes, *builders]
-    )
-
-
 # MMEngine imports pkg_resources, which warns on every start.
 warnings.filterwarnings("ignore", message="pkg_resources is deprecated")
 _supply_mmcv_ops()
 _repair_xtcocotools()
-_allow_checkpoint_data()
+checkpoints.allow_arrays_and_logs()
 CheckpointLoader.register_scheme("hf://", load_hub_checkpoint, force=True)
+# Every scheme that downloads, such as https:// and torchvision://, goes through this name.
+mmengine_checkpoint.load_url = checkpoints.load_url
+WEIGHT_INITIALIZERS.register_module("Pretrained", force=True, module=checkpoints.CheckedPretrained)

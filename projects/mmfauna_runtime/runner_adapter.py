@@ -6,12 +6,10 @@ import logging
 import multiprocessing
 import os
 import sys
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
 import mmfauna_runtime.openmmlab  # noqa: F401
@@ -27,7 +25,9 @@ from mmengine.runner import BaseLoop, Runner
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from mmfauna_data.errors import UserError, is_out_of_memory
+from mmfauna_data.errors import UserError
+from mmfauna_runtime.checkpoints import explaining_checkpoint, fill_backbone
+from mmfauna_runtime.config_errors import explaining_config
 from mmfauna_runtime.launchers import join_ranks
 from mmfauna_runtime.mixed_precision import Bfloat16OptimWrapper
 from mmfauna_runtime.process_state import ProcessState
@@ -52,7 +52,7 @@ class RunnerAdapter(Runner):
         self._state = ProcessState()
         self._overflows = 0
         self.device = torch.device("cpu")
-        with self.active():
+        with self.active(), explaining_config(kwargs["cfg"]):
             super().__init__(*args, **kwargs)
 
     @contextmanager
@@ -77,15 +77,15 @@ class RunnerAdapter(Runner):
                 torch.cuda.set_device(host_gpu)
 
     def train(self) -> nn.Module:
-        with self.active():
+        with self.active(), explaining_config(self.cfg):
             return super().train()
 
     def val(self) -> dict[str, Any]:
-        with self.active():
+        with self.active(), explaining_config(self.cfg):
             return super().val()
 
     def test(self) -> dict[str, Any]:
-        with self.active():
+        with self.active(), explaining_config(self.cfg):
             return super().test()
 
     # What our commands and loops use.
@@ -204,19 +204,14 @@ class RunnerAdapter(Runner):
             super().dump_config()
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> Any:
-        """Load weights. Training may start from part of a model, but a test needs all of it."""
-        kwargs.setdefault("strict", not isinstance(self._train_loop, BaseLoop))
-        try:
-            with redirect_stdout(io.StringIO()) as remarks:
-                checkpoint = super().load_checkpoint(filename, *args, **kwargs)
-        except (RuntimeError, EOFError, UnpicklingError) as error:
-            if is_out_of_memory(error):
-                raise
-            reason = "it holds more than weights" if isinstance(error, UnpicklingError) else error
-            raise UserError(
-                f"The checkpoint {filename} is damaged, or is of another model "
-                f"({textwrap.shorten(str(reason), 300)}). Check the file and the config."
-            ) from None
+        """Load weights. Training needs the whole backbone, and a test needs the whole model."""
+        is_training = isinstance(self._train_loop, BaseLoop)
+        kwargs.setdefault("strict", not is_training)
+        with explaining_checkpoint(filename), redirect_stdout(io.StringIO()) as remarks:
+            checkpoint = super().load_checkpoint(filename, *args, **kwargs)
+            model = self.model.module if is_model_wrapper(self.model) else self.model
+            if is_training and hasattr(model, "backbone"):
+                fill_backbone(model.backbone, checkpoint, "backbone.", filename)
         self.logger.info(remarks.getvalue())
         return checkpoint
 

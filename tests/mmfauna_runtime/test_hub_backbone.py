@@ -33,3 +33,17 @@ def test_an_unreachable_hub_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(UserError, match="hf download nobody/nothing"):
         HubBackbone("nobody/nothing")
+
+
+def test_weights_load_by_their_published_names_whole_or_not_at_all():
+    first, second = (
+        HubBackbone(architecture=TINY | {"num_hidden_layers": 2}, layers=[2]) for _ in range(2)
+    )
+    published = {f"model.{name}": weight for name, weight in first.published_weights().items()}
+    assert "model.encoder.layer.0.attention.attention.query.weight" in published
+    second.load_state_dict(published)
+    torch.testing.assert_close(second.state_dict(), first.state_dict())
+
+    later = {name.replace("query", "asking"): weight for name, weight in published.items()}
+    with pytest.raises(UserError, match="lacks 4 of the backbone's weights"):
+        second.load_state_dict(later, strict=False)

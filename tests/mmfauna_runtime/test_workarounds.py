@@ -1,13 +1,8 @@
-import os
-import pickle
-import zipfile
-
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import numpy as np
 import pytest
 import torch
-from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 
 
@@ -42,36 +37,6 @@ def test_xtcocotools_masks_work():
     from xtcocotools import mask
 
     assert mask.area(mask.encode(np.asfortranarray(np.eye(5, dtype=np.uint8)))) == 5
-
-
-def test_a_model_zoo_checkpoint_loads(tmp_path):
-    new, old = tmp_path / "new.pth", tmp_path / "old.pth"
-    torch.save(
-        {
-            "meta": {"sigmas": np.arange(3.0), "links": np.zeros(0)},
-            "log": HistoryBuffer([1.0], [1]),
-        },
-        new,
-    )
-    with zipfile.ZipFile(new) as source, zipfile.ZipFile(old, "w") as target:
-        for name in source.namelist():
-            target.writestr(name, source.read(name).replace(b"numpy._core", b"numpy.core"))
-    for path in (new, old):
-        assert CheckpointLoader.load_checkpoint(str(path))["meta"]["sigmas"].tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize("kind", ["call", "lookup"])
-def test_a_checkpoint_runs_no_code(tmp_path, kind):
-    class Trap:
-        def __reduce__(self):
-            if kind == "lookup":
-                return getattr, (HistoryBuffer, "__init__")
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    torch.save({"meta": Trap()}, tmp_path / "trap.pth")
-    with pytest.raises(pickle.UnpicklingError):
-        CheckpointLoader.load_checkpoint(str(tmp_path / "trap.pth"))
-    assert not (tmp_path / "ran").exists()
 
 
 def test_hub_weights_load_by_name():

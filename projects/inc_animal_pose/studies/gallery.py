@@ -14,7 +14,7 @@ from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.evaluation.scores import Answer, pck
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
-from inc_animal_pose.studies.results import Finished
+from inc_animal_pose.studies.results import FinishedRun
 from mmfauna_data.drawing import draw_poses
 from mmfauna_data.files import read_json
 from mmfauna_data.labels import Skeleton
@@ -25,7 +25,7 @@ _SIDE, _MARGIN = 128, 1.15
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Exemplars:
     """The first few of a species' `count` exemplars, as data URLs."""
 
     species: str
@@ -43,46 +43,54 @@ class Mistake:
     predicted: str
 
 
-def gallery_of(done: Finished) -> tuple[list[Shelf], list[Mistake]]:
+def gallery_of(finished: FinishedRun) -> tuple[list[Exemplars], list[Mistake]]:
     """The memory at the end of a run, and the validation animals with the most points wrong."""
-    with ModelFolder(done.folder / "model").reading() as stored:
+    with ModelFolder(finished.folder / "model").reading() as stored:
         learned = Learned.read(stored)
     skeleton = learned.description.skeleton
-    shelves = [
-        Shelf(name, len(crops), [_drawn(crop, skeleton) for crop in crops[:EXEMPLARS]])
+    memory = [
+        Exemplars(name, len(crops), [_drawn(crop, skeleton) for crop in crops[:EXEMPLARS]])
         for name, crops in list(learned.memory.by_species().items())[:SPECIES]
         if crops
     ]
-    guesses = read_json(done.folder / "predictions.json")
-    dataset = DATASETS.build(done.run.config["val_dataloader"]["dataset"])
-    exam = [
-        c for name in learned.description.species for c in dataset.exact_crops([name], skeleton)
-    ]
-    graded = [(crop, _pck(crop, np.array(guesses[crop.key]))) for crop in exam]
-    graded.sort(key=lambda pair: (pair[1] - 100) * pair[0].labelled.sum())
+    predictions = read_json(finished.folder / "predictions.json")
+    dataset = DATASETS.build(finished.run.config["val_dataloader"]["dataset"])
+    validation = dataset.exact_crops(list(learned.description.species), skeleton)
+    scored = [(crop, _pck(crop, np.array(predictions[crop.key]))) for crop in validation]
+
+    def wrong_points(pair: tuple[Crop, float]) -> float:
+        crop, score = pair
+        return (100 - score) / 100 * crop.labelled.sum()
+
+    scored.sort(key=wrong_points, reverse=True)
     mistakes = [
         Mistake(
-            crop.species, score, _drawn(crop, skeleton), _drawn(crop, skeleton, guesses[crop.key])
+            crop.species,
+            score,
+            _drawn(crop, skeleton),
+            _drawn(crop, skeleton, predictions[crop.key]),
         )
-        for crop, score in graded[:MISTAKES]
+        for crop, score in scored[:MISTAKES]
     ]
-    return shelves, mistakes
+    return memory, mistakes
 
 
-def _pck(crop: Crop, guess: NDArray[np.float32]) -> float:
-    scores = np.ones(len(guess), np.float32)
-    answer = Answer(crop.key, crop.species, guess, scores, crop.keypoints, crop.labelled, crop.box)
+def _pck(crop: Crop, predicted: NDArray[np.float32]) -> float:
+    scores = np.ones(len(predicted), np.float32)
+    answer = Answer(
+        crop.key, crop.species, predicted, scores, crop.keypoints, crop.labelled, crop.box
+    )
     return pck([answer])[0]
 
 
-def _drawn(crop: Crop, skeleton: Skeleton, guess: list[list[float]] | None = None) -> str:
-    """A thumbnail with the crop's labelled points, or with the guesses at them."""
+def _drawn(crop: Crop, skeleton: Skeleton, predicted: list[list[float]] | None = None) -> str:
+    """A thumbnail with the crop's labelled points, or with the predictions at them."""
     low, high = crop.box.reshape(2, 2)
     scale = _SIDE / (_MARGIN * float((high - low).max()))
     shift = (_SIDE - scale * (low + high)) / 2
     small = cv2.resize(crop.pixels(), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     tile = cv2.warpAffine(small, np.column_stack([np.eye(2), shift]), (_SIDE, _SIDE))
-    points = scale * (crop.keypoints if guess is None else np.array(guess)) + shift
+    points = scale * (crop.keypoints if predicted is None else np.array(predicted)) + shift
     drawn = draw_poses(np.asarray(tile, np.uint8), skeleton, points, crop.labelled)
     _, jpeg = cv2.imencode(".jpg", drawn[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 75))
     return f"data:image/jpeg;base64,{b64encode(jpeg.tobytes()).decode()}"

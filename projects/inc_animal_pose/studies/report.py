@@ -9,14 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from inc_animal_pose.studies.gallery import gallery_of
-from inc_animal_pose.studies.results import Results, Row
+from inc_animal_pose.studies.results import StudyResults, VariantRuns
 from inc_animal_pose.studies.study import Study
 from inc_animal_pose.studies.tables import tables_of
 
 _MARKERS = "osD^vPX"
 
 
-def as_html(study: Study, results: Results) -> str:
+def as_html(study: Study, results: StudyResults) -> str:
     """Curves and tables for each setting, then the matrix and pictures of each variant."""
     environment = Environment(
         loader=PackageLoader("inc_animal_pose.studies", "."),
@@ -30,13 +30,13 @@ def as_html(study: Study, results: Results) -> str:
     )
 
 
-def _curves(rows: Sequence[Row]) -> str:
+def _curves(rows: Sequence[VariantRuns]) -> str:
     """Each variant's PCK by step, with a band of one standard deviation, as a data URL."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     for number, row in enumerate(rows):
-        spreads = [(s.mean, s.deviation or 0) if s else (np.nan, 0) for s in row.curve.values()]
-        mean, deviation = np.array(spreads).T
+        points = [(s.mean, s.deviation or 0) if s else (np.nan, 0) for s in row.curve.values()]
+        mean, deviation = np.array(points).T
         [line] = axes.plot(mean, marker=_MARKERS[number % len(_MARKERS)], markersize=5)
         band = mean - deviation, mean + deviation
         axes.fill_between(range(len(mean)), *band, color=line.get_color(), alpha=0.12, linewidth=0)

@@ -12,14 +12,14 @@ from inc_animal_pose.studies.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Spread:
+class MeanAndStd:
     """A mean over seeds. One seed has no standard deviation."""
 
     mean: float
     deviation: float | None
 
     @classmethod
-    def of(cls, values: Iterable[float | None]) -> "Spread | None":
+    def of(cls, values: Iterable[float | None]) -> "MeanAndStd | None":
         known = [value for value in values if value is not None]
         return cls(fmean(known), stdev(known) if len(known) > 1 else None) if known else None
 
@@ -28,7 +28,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedRun:
     """A run, its work folder and its `metrics.json`."""
 
     run: Run
@@ -56,11 +56,11 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Row:
+class VariantRuns:
     """One variant in one setting, with a finished run for each seed."""
 
     variant: str
-    seeds: Sequence[Finished]
+    seeds: Sequence[FinishedRun]
 
     @property
     def steps(self) -> list[str]:
@@ -68,31 +68,34 @@ class Row:
         return [", ".join(step["added"]) for step in self.seeds[0].metrics["steps"]]
 
     @property
-    def curve(self) -> dict[str, Spread | None]:
-        return _spreads([seed.curve for seed in self.seeds])
+    def curve(self) -> dict[str, MeanAndStd | None]:
+        return _over_seeds([seed.curve for seed in self.seeds])
 
     @property
-    def summary(self) -> dict[str, Spread | None]:
-        return _spreads([seed.summary for seed in self.seeds])
+    def summary(self) -> dict[str, MeanAndStd | None]:
+        return _over_seeds([seed.summary for seed in self.seeds])
 
-    def by_step(self, group: str) -> list[dict[str, Spread | None]]:
+    def by_step(self, group: str) -> list[dict[str, MeanAndStd | None]]:
         """Each step's "per_species", "upcoming" or "per_keypoint" PCK."""
         steps = zip(*(seed.metrics["steps"] for seed in self.seeds), strict=True)
-        return [_spreads([record.get(group, {}) for record in step]) for step in steps]
+        return [_over_seeds([record.get(group, {}) for record in step]) for step in steps]
 
 
 #: The rows of each setting.
-Results = Mapping[str, Sequence[Row]]
+StudyResults = Mapping[str, Sequence[VariantRuns]]
 
 
-def gather(study: Study, workspace: Workspace) -> Results:
+def gather(study: Study, workspace: Workspace) -> StudyResults:
     """The study's results so far, in its own order."""
-    found: dict[str, dict[str, list[Finished]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[str, list[FinishedRun]]] = defaultdict(lambda: defaultdict(list))
     for run in study.runs:
         if metrics := workspace.metrics(run):
-            found[run.setting][run.variant].append(Finished(run, workspace.folder(run), metrics))
-    return {setting: [Row(*row) for row in rows.items()] for setting, rows in found.items()}
+            found[run.setting][run.variant].append(FinishedRun(run, workspace.folder(run), metrics))
+    return {
+        setting: [VariantRuns(variant, seeds) for variant, seeds in variants.items()]
+        for setting, variants in found.items()
+    }
 
 
-def _spreads(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, Spread | None]:
-    return {name: Spread.of(seed.get(name) for seed in seeds) for name in seeds[0]}
+def _over_seeds(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, MeanAndStd | None]:
+    return {name: MeanAndStd.of(seed.get(name) for seed in seeds) for name in seeds[0]}

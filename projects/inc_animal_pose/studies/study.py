@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mmfauna_data.errors import UserError
+from mmfauna_runtime.config_errors import RUNNER_KEYS, check_variables
 from mmfauna_runtime.running import load_config
 
 #: Dotted config keys, and the values that replace theirs.
 Changes = Mapping[str, Any]
+
+_KEYS = {"title", "config", "seeds", "options", "settings", "variants", "small"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,9 @@ def read_studies(
 def _read(
     path: Path, small: bool, seeds: Sequence[int], only: Collection[str], options: Changes
 ) -> Study:
-    study = load_config(path).to_dict()
+    loaded = load_config(path)
+    check_variables(loaded, _KEYS)
+    study = loaded.to_dict()
     if small and "small" not in study:
         raise UserError(f"{path} has no small form. Add `small = dict(config=...)` to it.")
     study |= study["small"] if small else {}
@@ -86,8 +91,8 @@ def _read(
 
     beside = path.parent / study["config"]
     base = load_config(beside if beside.is_file() else study["config"]).to_dict()
-    settings = _named(study.get("settings") or {"": {}}, only, f"The settings of {path}")
-    variants = _named(study["variants"], only, f"The variants of {path}")
+    settings = _selected(study.get("settings") or {"": {}}, only, f"The settings of {path}")
+    variants = _selected(study["variants"], only, f"The variants of {path}")
 
     def run(setting: str, variant: str, seed: int) -> Run:
         layers = [study.get("options", {}), settings[setting], options, variants[variant]]
@@ -98,11 +103,13 @@ def _read(
         return Run(setting, variant, seed, config)
 
     runs = [run(s, v, seed) for seed in dict.fromkeys(seeds) for s in settings for v in variants]
-    smaller = study.get("small", {}).get("config", study["config"]) != study["config"]
-    return Study(path.stem, str(study.get("title", path.stem)), study["config"], smaller, runs)
+    small_config = study.get("small", {}).get("config", study["config"])
+    title = str(study.get("title", path.stem))
+    return Study(path.stem, title, study["config"], small_config != study["config"], runs)
 
 
-def _named(group: object, only: Collection[str], what: str) -> dict[str, Changes]:
+def _selected(group: object, only: Collection[str], what: str) -> dict[str, Changes]:
+    """The settings or variants that are named in `only`, or all of them if none is."""
     if not isinstance(group, Mapping) or not all(isinstance(x, Mapping) for x in group.values()):
         raise UserError(f'{what} must look like {{"Name": {{"dotted.key": value}}}}.')
     named = {str(name): changes for name, changes in group.items()}
@@ -114,6 +121,8 @@ def _changed(config: Mapping[str, Any], layers: Sequence[Changes], where: str) -
     result = copy.deepcopy(dict(config))
     for key, value in (change for layer in layers for change in layer.items()):
         *parents, last = key.split(".")
+        if not parents and last not in {*result, *RUNNER_KEYS}:
+            raise UserError(f"{where} sets {key}, which nothing reads. Give its dotted name.")
         node = result
         for parent in parents:
             if not isinstance(node.get(parent), dict):

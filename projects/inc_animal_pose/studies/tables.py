@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
-from inc_animal_pose.studies.results import Results, Row, Spread
+from inc_animal_pose.studies.results import MeanAndStd, StudyResults, VariantRuns
 from mmfauna_data.files import csv_text
 
 _LATEX_SYMBOLS = {"±": "pm", "α": "alpha", "β": "beta", "γ": "gamma", "λ": "lambda"}
@@ -23,7 +23,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-def tables_of(setting: str, rows: Sequence[Row]) -> tuple[Table, Table]:
+def tables_of(setting: str, rows: Sequence[VariantRuns]) -> tuple[Table, Table]:
     """A setting's PCK after each step, and its summary figures."""
     lead = f"{setting}: " if setting else ""
     curves = _table(f"{lead}PCK@0.05 on the species seen so far", rows, [r.curve for r in rows])
@@ -33,7 +33,7 @@ def tables_of(setting: str, rows: Sequence[Row]) -> tuple[Table, Table]:
     return curves, _table(f"{lead}The whole run", rows, [row.summary for row in rows])
 
 
-def as_markdown(title: str, results: Results) -> str:
+def as_markdown(title: str, results: StudyResults) -> str:
     """Means ± standard deviations, under headings."""
 
     def text(cells: Sequence[str]) -> list[str]:
@@ -41,48 +41,48 @@ def as_markdown(title: str, results: Results) -> str:
 
     parts = [f"# {text([title])[0]}"]
     for table in _all_tables(results):
-        body = _laid_out(text(table.headers), [text(row) for row in table.rows], "pipe")
+        body = _format(text(table.headers), [text(row) for row in table.rows], "pipe")
         parts += [f"## {text([table.caption])[0]}", body]
     return "\n\n".join(parts) + "\n"
 
 
-def as_latex(results: Results) -> str:
+def as_latex(results: StudyResults) -> str:
     """One `tabular` for each table, for a document that uses booktabs."""
     latex = "\n\n".join(
         f"% {' '.join(table.caption.split())}\n"
-        + _laid_out(table.headers, table.rows, "latex_booktabs")
+        + _format(table.headers, table.rows, "latex_booktabs")
         for table in _all_tables(results)
     )
     return latex.translate({ord(c): f"$\\{name}$" for c, name in _LATEX_SYMBOLS.items()}) + "\n"
 
 
-def as_csv(results: Results) -> str:
+def as_csv(results: StudyResults) -> str:
     """One line for each setting, variant and figure."""
     lines = [
-        (setting, row.variant, name, spread.mean, spread.deviation, len(row.seeds))
+        (setting, row.variant, name, value.mean, value.deviation, len(row.seeds))
         for setting, rows in results.items()
         for row in rows
-        for name, spread in (row.curve | row.summary).items()
-        if spread
+        for name, value in (row.curve | row.summary).items()
+        if value
     ]
     return _csv([("setting", "variant", "figure", "mean", "std", "seeds"), *lines])
 
 
-def runs_as_csv(results: Results) -> str:
+def runs_as_csv(results: StudyResults) -> str:
     """One line for each run and figure, with the run's folder, for paired comparisons."""
     lines = [
-        (setting, row.variant, done.run.seed, name, value, f"runs/{done.folder.name}")
+        (setting, row.variant, finished.run.seed, name, value, f"runs/{finished.folder.name}")
         for setting, rows in results.items()
         for row in rows
-        for done in row.seeds
-        for name, value in (done.curve | done.summary).items()
+        for finished in row.seeds
+        for name, value in (finished.curve | finished.summary).items()
         if value is not None
     ]
     return _csv([("setting", "variant", "seed", "figure", "value", "folder"), *lines])
 
 
 def _table(
-    caption: str, rows: Sequence[Row], figures: Sequence[Mapping[str, Spread | None]]
+    caption: str, rows: Sequence[VariantRuns], figures: Sequence[Mapping[str, MeanAndStd | None]]
 ) -> Table:
     names = dict.fromkeys(name for own in figures for name in own)
     cells = [
@@ -92,12 +92,12 @@ def _table(
     return Table(caption, ["Variant", "Seeds", *names], cells)
 
 
-def _all_tables(results: Results) -> Iterator[Table]:
+def _all_tables(results: StudyResults) -> Iterator[Table]:
     for setting, rows in results.items():
         yield from tables_of(setting, rows)
 
 
-def _laid_out(headers: Sequence[str], rows: Sequence[Sequence[str]], style: str) -> str:
+def _format(headers: Sequence[str], rows: Sequence[Sequence[str]], style: str) -> str:
     align = ["left"] + ["right"] * (len(headers) - 1)
     return tabulate(rows, headers, style, disable_numparse=True, colalign=align)
 

@@ -17,10 +17,10 @@ from inc_animal_pose.studies.study import Run
 from mmfauna_data.files import read_json
 from mmfauna_runtime.running import build_runner
 
-#: What says where and how a run is kept, and can't change its result.
-_KEEPING = ("work_dir", "visualizer", "train_cfg.feature_cache", "train_cfg.checkpoints")
-#: What acts only once the base step has been trained.
-_LATER = (
+#: Config keys that say where and how a run is stored, and can't change its result.
+_STORAGE_KEYS = ("work_dir", "visualizer", "train_cfg.feature_cache", "train_cfg.checkpoints")
+#: Config keys that have no effect on the base step.
+_INCREMENTAL_KEYS = (
     "train_cfg.steps",
     "train_cfg.incremental",
     "train_cfg.method",
@@ -29,7 +29,7 @@ _LATER = (
     "train_dataloader.dataset.replay_share",
 )
 #: The arguments of a dataset that say which files it reads.
-_SOURCE = ("labels", "split", "species", "images")
+_SOURCE_KEYS = ("labels", "split", "species", "images")
 
 
 class Workspace:
@@ -44,7 +44,7 @@ class Workspace:
 
     def folder(self, run: Run) -> Path:
         """The run's own work folder."""
-        return self.path / "runs" / self._digest(run.config, _KEEPING)
+        return self.path / "runs" / self._digest(run.config, _STORAGE_KEYS)
 
     def metrics(self, run: Run) -> dict[str, Any] | None:
         """The run's `metrics.json`, if it has finished."""
@@ -54,23 +54,25 @@ class Workspace:
         metrics = read_json(file)
         return metrics if len(metrics["steps"]) == len(run.config["train_cfg"]["steps"]) else None
 
-    def train(self, run: Run) -> None:
+    def train(self, run: Run, device: str | None = None) -> None:
         """Train the run, or what is left of it."""
         # Tidying the config's text for the logs would take a second or two of every run.
         folder, config = self.folder(run), Config(dict(run.config), format_python_code=False)
-        base = self._digest({**run.config, "first": config.train_cfg.steps[0]}, _KEEPING + _LATER)
+        base = self._digest(
+            {**run.config, "first": config.train_cfg.steps[0]}, _STORAGE_KEYS + _INCREMENTAL_KEYS
+        )
         config.update(work_dir=str(folder), experiment_name=folder.name, resume=True)
         config.train_cfg.base_weights = str(self.path / "bases" / f"{base}.safetensors")
         config.train_cfg.setdefault("checkpoints", False)
         cache = config.train_cfg.setdefault("feature_cache", {})
         config.train_cfg.feature_cache = {"folder": str(self.path / "features"), **cache}
         with redirect_stdout(sys.stderr):  # One run's table is only progress here.
-            build_runner(config).train()
+            build_runner(config, device).train()
         gc.collect()  # A Runner and its loop hold each other, and with that the model.
 
-    def _digest(self, config: Mapping[str, Any], leaving: tuple[str, ...]) -> str:
+    def _digest(self, config: Mapping[str, Any], ignored: tuple[str, ...]) -> str:
         """Identifies a config, and the labels, images and weights that it names."""
-        facts = {key: value for key, value in _leaves(config) if not key.startswith(leaving)}
+        facts = {key: value for key, value in _leaves(config) if not key.startswith(ignored)}
         for key in ("load_from", "model.backbone.init_cfg.checkpoint", "model.backbone.name"):
             if facts.get(key):
                 facts[f"{key}.contents"] = shared(
@@ -78,7 +80,7 @@ class Workspace:
                 )
         for loader in ("train_dataloader", "val_dataloader"):
             dataset = config[loader]["dataset"]
-            source = {key: dataset[key] for key in _SOURCE if key in dataset}
+            source = {key: dataset[key] for key in _SOURCE_KEYS if key in dataset}
             facts[f"{loader}.contents"] = shared(repr(source), _data_digest, source)
         text = json.dumps(facts, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -13,7 +13,7 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 import numpy as np
 import pytest
 
-from inc_animal_pose.studies.run import check_parts, conduct
+from inc_animal_pose.studies.run import check_run, run_studies
 from inc_animal_pose.studies.study import read_studies
 from inc_animal_pose.studies.workspace import Workspace
 from mmfauna_data.errors import UserError
@@ -44,7 +44,7 @@ def write_study(tmp_path_factory, quadrupeds, tiny_config):
 def finished(tmp_path_factory, write_study):
     """A study and its work folder."""
     [study], work_dir = read_studies([write_study()]), tmp_path_factory.mktemp("work")
-    conduct([study], work_dir)
+    run_studies([study], work_dir)
     return study, work_dir
 
 
@@ -142,8 +142,14 @@ def test_a_killed_study_ends_with_the_same_results(forked, killed_at_random, wri
         ({"variants": {}}, {}, "is not a study"),
         ({"variants": ["Replay"]}, {}, "must look like"),
         ({"variants": {"A": {"train_cgf.method": {}}}}, {}, "no dictionary 'train_cgf'"),
-        ({"variants": {"A": {"train_cfg.method": dict(type="Icarl")}}}, {}, "Icarl is not in"),
-        ({"variants": {"A": {"train_cfg.method.alfa": 1}}}, {}, "argument 'alfa'"),
+        (
+            {"variants": {"A": {"train_cfg.method": dict(type="Icarl")}}},
+            {},
+            "'Icarl' in train_cfg.method",
+        ),
+        ({"variants": {"A": {"train_cfg.method.alfa": 1}}}, {}, "unknown key 'alfa'"),
+        ({"variants": {"A": {"train_cfg.metod": {}}}}, {}, "Did you mean 'method'"),
+        ({"setings": {}}, {}, "Did you mean 'settings'"),
         ({"seeds": 3}, {}, "list of whole numbers"),
         ({"config": "absent.py"}, {}, "absent.py does not exist"),
         ({}, {"small": True}, "has no small form"),
@@ -152,7 +158,7 @@ def test_a_killed_study_ends_with_the_same_results(forked, killed_at_random, wri
 )
 def test_a_mistake_in_a_study_is_named(write_study, tmp_path, keys, arguments, words):
     with pytest.raises(UserError, match=words):
-        conduct(read_studies([write_study(**keys)], **arguments), tmp_path)
+        run_studies(read_studies([write_study(**keys)], **arguments), tmp_path)
     assert not any(tmp_path.iterdir())
 
 
@@ -162,7 +168,7 @@ def test_every_shipped_study_builds_distinct_runs(small):
     studies = {study.name: study for study in read_studies(paths, small=small, seeds=[0])}
     for study in studies.values():
         for run in study.runs:
-            check_parts(run)
+            check_run(run)
         assert len({repr((run.setting, run.config)) for run in study.runs}) == len(study.runs)
     for name in ("table1", "table2", "table3", "table4", "table5", "figure2"):
         sizes = {run.config["default_hooks"]["memory"].get("size") for run in studies[name].runs}
@@ -178,7 +184,9 @@ def test_the_manuals_studies_and_commands_are_valid(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [])
     asked = []
-    monkeypatch.setattr("inc_animal_pose.studies.run.conduct", lambda s, _: asked.append(s) or [])
+    monkeypatch.setattr(
+        "inc_animal_pose.studies.run.run_studies", lambda s, *_: asked.append(s) or []
+    )
     commands = re.findall(r"^python tools/ablate.py (.*)", manual, re.MULTILINE)
     for command in commands:
         ablate(*shlex.split(command, comments=True))
