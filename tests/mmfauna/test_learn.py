@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import mmfauna
-from inc_animal_pose.datasets.crop import picture_digest
 from inc_animal_pose.generated import write_quadrupeds
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
+from inc_animal_pose.storage.manifest import Manifest
 from mmfauna.cli import main
 from mmfauna.pose.reports import StepReport
 from mmfauna_data.errors import UserError
@@ -31,8 +31,7 @@ def add_zebras(model, quadrupeds):
 
 
 def learned(model):
-    with ModelFolder(model).reading() as step:
-        return Learned.read(step)
+    return Learned.read(ModelFolder(model).network())
 
 
 def contents(folder):
@@ -66,7 +65,7 @@ def test_more_labels_of_a_species_never_train_on_held_out_pictures(tmp_path, tin
     state = learned(model)
     pictures = [crop.picture for crop in (*state.memory.crops, *state.held_out)]
     assert len(state.held_out) == 2
-    assert sorted(pictures) == sorted(map(picture_digest, read_labels(labels).pictures))
+    assert sorted(pictures) == sorted(p.fingerprint.to_text() for p in read_labels(labels).pictures)
 
 
 def test_old_species_are_scored_when_val_lacks_them(add_zebras, tmp_path):
@@ -77,16 +76,17 @@ def test_old_species_are_scored_when_val_lacks_them(add_zebras, tmp_path):
 
 
 def test_the_report_says_when_a_species_got_worse():
-    report = StepReport(
-        ("a", "b"), {"a": 80.0, "b": 70.0}, {"a": 78.5, "b": 71.0}, {"a": 9, "b": 9}
-    )
-    assert str(report).endswith("\na got worse, by 1.5 points on 9 animals.")
+    before, after, scored = {"a": 80.0, "b": 70.0}, {"a": 72.5, "b": 68.9}, {"a": 9, "b": 17}
+    report = StepReport(("a", "b"), before, after, scored, {"a": (-12, -3), "b": (-4.1, 1.9)})
+    assert "-4.1 to +1.9" in str(report) and "b got worse" not in str(report)
+    assert str(report).endswith("\na got worse, by 7.5 points on 9 animals.")
 
 
 def test_new_keypoints_extend_the_model(model, quadrupeds, tmp_path):
     def rename(data):
         for category in data["categories"]:
             names = category["keypoints"]
+            del category["flip_pairs"]
             names[names.index("nose")], names[names.index("left_eye")] = "trunk", "L_Eye"
 
     data = shutil.copytree(quadrupeds, tmp_path / "data")
@@ -121,8 +121,6 @@ def test_restoring_goes_back_and_forth(model, add_zebras):
     add_zebras()
     assert mmfauna.restore(model).species == ("fox",)
     assert mmfauna.restore(model).species == ("fox", "zebra")
-    add_zebras()
-    assert len(list(model.glob("step-*"))) == 2
 
 
 @pytest.mark.parametrize("write", range(6))
@@ -141,7 +139,7 @@ def test_a_full_disk_loses_nothing(model, add_zebras, monkeypatch, write):
 
 def test_a_kill_during_the_save_loses_nothing(model, add_zebras, forked):
     def die_before_the_manifest():
-        ModelFolder._publish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Manifest.write = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         add_zebras()
 
     before = contents(model)
@@ -151,10 +149,9 @@ def test_a_kill_during_the_save_loses_nothing(model, add_zebras, forked):
     assert contents(model).items() > before.items()
     assert mmfauna.info(model).species == ("fox",)
     assert add_zebras().species == ("fox", "zebra")
-    assert len(list(model.glob("step-*"))) == 2
 
 
-@pytest.mark.parametrize("name", ["model.json", "*/description.json", "*/crops.*s", "*/weights.*"])
+@pytest.mark.parametrize("name", ["model.json", "*/description-*", "*/exemplars-*", "*/weights-*"])
 def test_a_truncated_file_is_named(model, add_zebras, name):
     (file,) = model.glob(name)
     file.write_bytes(file.read_bytes()[:-40])
@@ -164,7 +161,7 @@ def test_a_truncated_file_is_named(model, add_zebras, name):
 
 def test_a_folder_from_someone_else_runs_no_code(model, quadrupeds, tmp_path, add_zebras):
     trap = {"type": "os.mkdir", "path": str(tmp_path / "ran")}
-    (description,) = model.glob("*/description.json")
+    (description,) = model.glob("*/description-*")
     clean = description.read_text()
     edit_json(description, lambda data: data["recipe"]["model"].update(neck=trap))
     for use in (add_zebras, lambda: mmfauna.evaluate(quadrupeds / "val.json", model)):
@@ -178,7 +175,7 @@ def test_a_folder_from_someone_else_runs_no_code(model, quadrupeds, tmp_path, ad
 
 
 def test_a_newer_format_asks_for_an_upgrade(model):
-    edit_json(model / "model.json", lambda data: data.update(version=2))
+    edit_json(model / "model.json", lambda data: data.update(version=3))
     with pytest.raises(UserError, match="Upgrade MMFauna"):
         mmfauna.info(model)
 
@@ -199,6 +196,6 @@ def test_the_commands_print_results_alone_on_standard_output(model, quadrupeds, 
     assert table.split()[:5] == ["PCK@0.05", "animals", "before", "after", "change"]
     recorded = json.loads(run("info", "--json"))["steps"][-1]
     assert scores["per_species"] == pytest.approx(recorded["per_species"], abs=2.1)
-    assert "zebra" not in run("restore")
+    assert "* 0: learned fox" in run("restore")
     with pytest.raises(SystemExit, match="2"):
         run("evaluate", "nowhere.json")

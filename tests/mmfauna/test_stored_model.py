@@ -30,8 +30,7 @@ def test_it_computes_what_it_did(model, repo):
 
 
 def test_its_memory_is_whole(model):
-    with ModelFolder(model).reading() as step:
-        learned = Learned.read(step)
+    learned = Learned.read(ModelFolder(model).network())
     fox, zebra = learned.memory.crops
     assert fox.pixels().shape == zebra.scene.pixels().shape == (84, 84, 3)
     assert len(learned.held_out) == 4
@@ -66,8 +65,7 @@ def test_any_damage_to_its_json_opens_or_gets_a_message(model, places, capped):
         file.write_text(json.dumps(data))
         try:
             str(mmfauna.info(model))
-            with ModelFolder(model).reading() as step:
-                Learned.read(step)
+            Learned.read(ModelFolder(model).network())
             PosePredictor(model, "cpu")
         except mmfauna.UserError:
             refused += 1

@@ -1,8 +1,7 @@
 """One animal cut from its picture, which is all that training and the memory ever see of it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,13 +11,23 @@ from numpy.typing import NDArray
 
 from inc_animal_pose.run_cache import shared
 from mmfauna_data.images import decode_image, frame_box
-from mmfauna_data.labels import Animal, Labels, Picture
+from mmfauna_data.labels import Animal, Labels
+from mmfauna_data.pictures import read_pictures
 from mmfauna_data.progress import progress
 
 #: A crop's side over its box's longer side. The surroundings leave room for augmentation.
 CONTEXT = 1.5
 _JPEG = (".jpg", (cv2.IMWRITE_JPEG_QUALITY, 95))
-_PNG = (".png", (cv2.IMWRITE_PNG_COMPRESSION, 1))
+_FULL_COLOUR_JPEG = (
+    ".jpg",
+    (*_JPEG[1], cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+)
+_FAST_PNG = (".png", (cv2.IMWRITE_PNG_COMPRESSION, 1))
+_SMALL_PNG = (".png", (cv2.IMWRITE_PNG_COMPRESSION, 4))
+#: A whole picture is stored without loss if that takes no more bytes than this.
+_LARGEST_PNG = 500_000
+
+Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -57,15 +66,19 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Crop:
-    """An animal's own square image and labels. It needs no other file.
+    """An animal's own image and labels. It needs no other file.
 
     Attributes:
         image: The bytes of a JPEG or PNG file.
         box: (4,) xmin, ymin, xmax, ymax, in the crop's pixels.
         keypoints: (K, 2), zero where not labelled.
         labelled: (K,).
-        picture: A digest of the picture that it came from.
+        picture: The `Fingerprint` of the picture that it came from, as text. Format 1 has a digest.
         scene: The whole frame, for an animal that the model must also find by itself.
+        individual: The animal's name, where its labels gave one.
+        boxed: False where the labels had no box, and `box` was drawn around the keypoints.
+        scale: The crop's pixels per pixel of the picture. Format 1 did not record it.
+        neighbours: (M, K, 2) the other animals in the image, with NaN where not labelled.
     """
 
     species: str
@@ -75,17 +88,21 @@ class Crop:
     labelled: NDArray[np.bool_]
     picture: str
     scene: "Crop | None" = None
+    individual: str | None = None
+    boxed: bool = True
+    scale: float | None = None
+    neighbours: NDArray[np.float32] | None = None
 
     @cached_property
     def key(self) -> str:
-        """Identifies the animal, whatever its labels."""
+        """Identifies the image and the box, whatever the species and the keypoints."""
         return hashlib.sha256(self.image + self.box.tobytes()).hexdigest()[:16]
 
     @property
-    def nbytes(self) -> int:
-        """What storing it takes."""
-        labels = self.box.nbytes + self.keypoints.nbytes + self.labelled.nbytes
-        return len(self.image) + labels + (self.scene.nbytes if self.scene else 0)
+    def label_bytes(self) -> int:
+        """The size of its arrays."""
+        arrays = (self.box, self.keypoints, self.labelled, self.neighbours)
+        return sum(array.nbytes for array in arrays if array is not None)
 
     def pixels(self) -> NDArray[np.uint8]:
         """Decode the image as RGB."""
@@ -93,23 +110,25 @@ class Crop:
 
     def extended(self, count: int) -> "Crop":
         """The same animal on a skeleton that has grown to `count` keypoints."""
-        added = count - len(self.labelled)
+        added, neighbours = count - len(self.labelled), self.neighbours
+        if neighbours is not None:
+            neighbours = np.pad(neighbours, ((0, 0), (0, added), (0, 0)), constant_values=np.nan)
         return replace(
             self,
             keypoints=np.pad(self.keypoints, ((0, added), (0, 0))),
             labelled=np.pad(self.labelled, (0, added)),
             scene=self.scene and self.scene.extended(count),
+            neighbours=neighbours,
         )
+
+    def renamed(self, species: str) -> "Crop":
+        """The same animal as another species."""
+        return replace(self, species=species, scene=self.scene and self.scene.renamed(species))
 
 
 def with_scenes(crops: Sequence[Crop]) -> list[Crop]:
     """The crops, then the whole frames of those that have one."""
     return [*crops, *(crop.scene for crop in crops if crop.scene)]
-
-
-def picture_digest(picture: Picture) -> str:
-    """Identifies a picture by its content, whatever its name."""
-    return hashlib.sha256(picture.overview[1].tobytes()).hexdigest()[:16]
 
 
 def cut_crops(
@@ -120,30 +139,69 @@ def cut_crops(
     return list(shared(arguments, _cut_all, *arguments))
 
 
+def crop_each(labels: Labels, cut: Callable[[list[Animal], Pixels], Iterable[Crop]]) -> list[Crop]:
+    """Read each picture once, and `cut` one crop for each of its animals. In the file's order."""
+    groups = {picture: animals for picture, animals in labels.by_picture().items() if animals}
+    crops: dict[Animal, Crop] = {}
+    for picture, pixels in progress(read_pictures(groups), "Cropping", len(groups)):
+        crops.update(zip(groups[picture], cut(groups[picture], pixels), strict=True))
+    return [crops[animal] for animal in labels.animals]
+
+
+def whole_pictures(labels: Labels) -> list[Crop]:
+    """Every animal with its whole picture as the image, which the picture's animals share."""
+
+    def cut(animals: list[Animal], pixels: Pixels) -> Iterator[Crop]:
+        is_grey = bool((pixels == pixels[..., :1]).all())
+        image = _encoded(pixels[..., :1] if is_grey else pixels, _SMALL_PNG)
+        if len(image) > _LARGEST_PNG:
+            image = _encoded(pixels[..., :1] if is_grey else pixels, _FULL_COLOUR_JPEG)
+        picture = animals[0].picture.fingerprint.to_text()
+        for animal in animals:
+            yield Crop(
+                animal.species,
+                image,
+                animal.box,
+                animal.keypoints,
+                animal.labelled,
+                picture,
+                individual=animal.individual,
+                boxed=animal.boxed,
+                scale=1.0,
+            )
+
+    return crop_each(labels, cut)
+
+
 def _cut_all(
     labels: Labels, resolution: int, lossless: bool, with_scene: frozenset[str]
 ) -> list[Crop]:
-    def cut(animal: Animal, pixels: NDArray[np.uint8], box: NDArray[np.float32]) -> Crop:
+    def cut(animal: Animal, pixels: Pixels, box: NDArray[np.float32], picture: str) -> Crop:
         window = Window.around(box, resolution)
-        suffix, options = _PNG if lossless else _JPEG
-        _, image = cv2.imencode(suffix, window.cut(pixels)[..., ::-1], options)
-        keypoints = window.inward(animal.keypoints) * animal.labelled[:, None]
-        digest = picture_digest(animal.picture)
         return Crop(
-            animal.species, image.tobytes(), window.inward(box), keypoints, animal.labelled, digest
+            animal.species,
+            _encoded(window.cut(pixels), _FAST_PNG if lossless else _JPEG),
+            window.inward(box),
+            window.inward(animal.keypoints) * animal.labelled[:, None],
+            animal.labelled,
+            picture,
+            individual=animal.individual,
+            boxed=animal.boxed,
+            scale=window.size / window.side,
         )
 
-    def cut_picture(animals: list[Animal]) -> dict[Animal, Crop]:
-        pixels = animals[0].picture.read()
-        crops = {animal: cut(animal, pixels, animal.box) for animal in animals}
+    def cut_picture(animals: list[Animal], pixels: Pixels) -> Iterator[Crop]:
+        picture = animals[0].picture.fingerprint.to_text()
         for animal in animals:
+            crop = cut(animal, pixels, animal.box, picture)
             if animal.species in with_scene:
-                crops[animal] = replace(crops[animal], scene=cut(animal, pixels, frame_box(pixels)))
-        return crops
+                crop = replace(crop, scene=cut(animal, pixels, frame_box(pixels), picture))
+            yield crop
 
-    groups = [animals for animals in labels.by_picture().values() if animals]
-    crops: dict[Animal, Crop] = {}
-    with ThreadPoolExecutor(4) as pool:
-        for found in progress(pool.map(cut_picture, groups), "Cropping", len(groups)):
-            crops |= found
-    return [crops[animal] for animal in labels.animals]
+    return crop_each(labels, cut_picture)
+
+
+def _encoded(pixels: Pixels, encoding: tuple[str, Sequence[int]]) -> bytes:
+    """The image file of RGB or one-channel pixels."""
+    suffix, options = encoding
+    return cv2.imencode(suffix, pixels[..., ::-1], options)[1].tobytes()

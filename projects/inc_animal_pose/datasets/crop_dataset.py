@@ -1,6 +1,6 @@
 """Datasets of crops."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,20 +13,24 @@ from mmpose.registry import DATASETS
 from torch.utils.data import Dataset
 
 from inc_animal_pose.datasets.crop import Crop, cut_crops, with_scenes
+from inc_animal_pose.datasets.framing import framing_of
 from inc_animal_pose.datasets.pipeline import (
     WARPS,
     Pipeline,
     dataset_meta,
+    flip_meta,
     pipeline_input,
     position,
     resolution,
 )
 from inc_animal_pose.datasets.source import LabelSource
-from mmfauna_data.labels import Skeleton
+from mmfauna_data.labels import Labels, Skeleton
 
 #: The transforms from which on a pipeline no longer touches the image.
 _AFTER_IMAGE = ("FeatureJitter", "GenerateTarget", "PackPoseInputs")
 _ENOUGH_VIEWS = 12
+
+Flips = Mapping[str, list[int] | None]
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class CropDataset(Dataset):
     """Entries through an MMPose top-down pipeline.
 
     Each sample carries its `species`, `key` and `exemplar` flag, and `id`, its index here.
+
+    Args:
+        flips: Each species' flip indices, or None if it may not be flipped. A species that is not
+            listed is flipped as the skeleton says.
     """
 
     def __init__(
@@ -55,19 +63,15 @@ class CropDataset(Dataset):
         skeleton: Skeleton,
         pipeline: Pipeline,
         augmentations: Pipeline = (),
+        flips: Flips | None = None,
     ) -> None:
         self.entries = entries
         self.metainfo = dataset_meta(skeleton)
-
-        def allowed(steps: Pipeline) -> Pipeline:
-            can_flip = self.metainfo["can_flip"]
-            return [step for step in steps if can_flip or "RandomFlip" not in str(step["type"])]
-
-        pipeline = allowed(pipeline)
+        self._flips, self._skeleton_flips = flips or {}, skeleton.flip_indices()
         affine, end = position(pipeline, *WARPS), position(pipeline, *_AFTER_IMAGE)
         self._before, self._warp = Compose(pipeline[:affine]), Compose(pipeline[affine:end])
         self._after = Compose(pipeline[end:])
-        self._augmentations = [Compose(allowed([step])) for step in augmentations]
+        self._augmentations = [Compose([step]) for step in augmentations]
         steps = [(None, None), *enumerate(augmentations)]
         self._recipes = {n: repr((skeleton, pipeline, n, step)) for n, step in steps}
 
@@ -83,14 +87,18 @@ class CropDataset(Dataset):
         record = pipeline_input(crop.pixels(), crop.box, self.metainfo)
         record["keypoints"] = crop.keypoints[None].copy()
         record["keypoints_visible"] = crop.labelled[None].astype(np.float32)
-        record = self._before(record)
-        if entry.augmentation is not None:
-            record = self._augmentations[entry.augmentation](record)
-        return self._warp(record)
+        flips = self._flips_of(entry)
+        record |= flip_meta(flips, len(crop.labelled))
+        extra = [] if entry.augmentation is None else [self._augmentations[entry.augmentation]]
+        for stage in (self._before, *extra, self._warp):
+            for transform in stage.transforms:
+                if flips is not None or "RandomFlip" not in type(transform).__name__:
+                    record = transform(record)
+        return record
 
-    def recipe(self, entry: Entry) -> str:
+    def recipe(self, entry: Entry) -> Hashable:
         """Identifies what `view` does to the entry's crop."""
-        return self._recipes[entry.augmentation]
+        return self._recipes[entry.augmentation], tuple(self._flips_of(entry) or ())
 
     def pack(self, index: int, record: dict[str, Any]) -> dict[str, Any]:
         """Finish the pipeline on a `view` of entry `index`."""
@@ -100,12 +108,16 @@ class CropDataset(Dataset):
         record["data_samples"].set_metainfo({"id": index, **facts})
         return record
 
+    def _flips_of(self, entry: Entry) -> list[int] | None:
+        return self._flips.get(entry.crop.species, self._skeleton_flips)
+
 
 @DATASETS.register_module()
 class AnimalCrops(Dataset):
     """The animals of a label file, as square crops.
 
-    By itself it gives every animal. `IncrementalLoop` takes the species of one step at a time.
+    By itself it gives every animal. A loop takes one step's labels through `crops`, `epoch` and
+    `plain`, which a subclass may replace.
 
     Args:
         pipeline: MMPose's top-down transforms. `RandomFlip` is skipped if flip pairs are unknown.
@@ -119,7 +131,7 @@ class AnimalCrops(Dataset):
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        pipeline: Pipeline = (),
         exemplar_augmentations: Pipeline = (),
         replay_share: float = 0.0,
         views: int = 2,
@@ -128,7 +140,6 @@ class AnimalCrops(Dataset):
     ) -> None:
         self.source = LabelSource(**source)
         self.pipeline = pipeline
-        self.resolution = resolution(pipeline)
         self.exemplar_augmentations = exemplar_augmentations
         self.replay_share = replay_share
         self.views = views
@@ -154,11 +165,21 @@ class AnimalCrops(Dataset):
         present = [name for name in species if name in self.source.labels.species]
         if not present:
             return []
-        return cut_crops(self.source.animals(present, skeleton), self.resolution, lossless=True)
+        animals = self.source.animals(present, skeleton)
+        return cut_crops(animals, resolution(self.pipeline), lossless=True)
 
-    def plain(self, entries: Sequence[Entry], skeleton: Skeleton) -> CropDataset:
+    def crops(self, labels: Labels) -> list[Crop]:
+        """A step's animals, as they are trained on and remembered."""
+        alone = [
+            name for name in labels.species if framing_of(labels.of_species([name])) == "frame"
+        ]
+        return cut_crops(labels, resolution(self.pipeline), scenes=alone)
+
+    def plain(
+        self, entries: Sequence[Entry], skeleton: Skeleton, flips: Flips | None = None
+    ) -> CropDataset:
         """`entries` through this pipeline."""
-        return CropDataset(entries, skeleton, self.pipeline, self.exemplar_augmentations)
+        return CropDataset(entries, skeleton, self.pipeline, self.exemplar_augmentations, flips)
 
     def epoch(self, new: Sequence[Crop], exemplars: Sequence[Crop]) -> list[Entry]:
         """What one epoch of training holds: new animals, exemplars, their copies and scenes."""

@@ -38,6 +38,11 @@ def dataset_meta(skeleton: Skeleton) -> dict[str, Any]:
     }
 
 
+def flip_meta(indices: list[int] | None, count: int) -> dict[str, Any]:
+    """What replaces the skeleton's flips in the record of one species' animal."""
+    return {"can_flip": indices is not None, "flip_indices": indices or list(range(count))}
+
+
 def pipeline_input(
     image: NDArray[np.uint8], box: NDArray[np.float32], meta: Mapping[str, Any]
 ) -> dict[str, Any]:

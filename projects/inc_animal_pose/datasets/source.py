@@ -1,6 +1,7 @@
-"""The label files that a config names."""
+"""The label files that a config names, and moving their animals onto a network's outputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,13 +21,15 @@ from mmfauna_data.progress import notice
 
 #: The share and the seed of the validation split of a single label file.
 VAL_FRACTION, SPLIT_SEED = 0.2, 0
+#: The arguments of `LabelSource`, which are the settings of a dataset that name its data.
+SOURCE_SETTINGS = ("labels", "split", "species", "keypoints", "keypoint_map", "images")
 
 
 class LabelSource:
     """Labels that are read once, and whose images are opened only for the species asked for.
 
     Args:
-        labels: A label file or project of any format that `read_labels` takes.
+        labels: A label file or project of any format that `read_labels` takes, or what it gave.
         split: "train" or "val". A folder's `train.json` or `val.json` is used where it has both.
             Anything else, such as a folder's `keypoints.json`, is split by picture.
         species: The species to keep, or the name to give where the file has none.
@@ -37,7 +40,7 @@ class LabelSource:
 
     def __init__(
         self,
-        labels: str | Path,
+        labels: str | Path | Labels,
         split: str | None = None,
         species: Sequence[str] = (),
         keypoints: str | Sequence[str] | None = None,
@@ -46,42 +49,86 @@ class LabelSource:
     ) -> None:
         if split not in (None, "train", "val"):
             raise UserError(f"The dataset's split must be 'train' or 'val', not {split!r}.")
-        self.path, self._split = Path(labels), split
+        self.path = labels.source if isinstance(labels, Labels) else Path(labels)
+        self._split = split
         if split and all((self.path / f"{name}.json").is_file() for name in ("train", "val")):
             self.path, self._split = self.path / f"{split}.json", None
         elif split and not self.path.suffix and not _is_project(self.path):
             self.path /= "keypoints.json"
         self._species = species
-        self._keypoints = PAPER_KEYPOINTS if keypoints == "paper" else keypoints
+        self._keypoints = keypoints
         self._keypoint_map = Path(keypoint_map) if isinstance(keypoint_map, str) else keypoint_map
         self._images = Path(images) if images else None
         self._identity = repr(vars(self))
+        self._given = labels if isinstance(labels, Labels) else None
 
     @cached_property
     def labels(self) -> Labels:
         """The whole file, on the chosen keypoints."""
         read = partial(read_labels, self.path, species=self._species, images=self._images)
-        labels = shared(self._identity, read)
-        return labels.on(labels.skeleton.subset(self._keypoints)) if self._keypoints else labels
+        return with_keypoints(self._given or shared(self._identity, read), self._keypoints)
 
-    def match(self, known: Skeleton) -> KeypointMatch:
-        """How the file's keypoints fit a model's."""
-        return match_keypoints(known, self.labels.skeleton, self._keypoint_map)
+    def usable(self, species: Sequence[str]) -> Labels:
+        """The usable animals of `species` in this split, after the usual checks."""
+        return shared((self._identity, *species), self._usable, species)
+
+    def match(self, species: str, skeleton: Skeleton) -> KeypointMatch:
+        """How one species' own keypoints fit `skeleton`. Those that it lacks are ignored."""
+        labels, own = self.labels, self.labels.skeleton_of(species)
+        pairs = dict(match_keypoints(skeleton, labels.skeleton, self._keypoint_map).pairs)
+        in_file = labels.skeleton.keypoints
+        if species in labels.own_skeletons:
+            in_file = tuple(in_file[index] for index in labels.own_skeletons[species].indices)
+        mapping = dict(zip(own.keypoints, map(pairs.get, in_file), strict=True))
+        return match_keypoints(skeleton, own, mapping)
 
     def animals(self, species: Sequence[str], skeleton: Skeleton) -> Labels:
-        """The usable animals of `species` in this split, on `skeleton`, after the usual checks."""
-        return shared((self._identity, *species, skeleton), self._usable, species, skeleton)
+        """The `usable` animals of `species`, on `skeleton`."""
+        matches = {name: self.match(name, skeleton) for name in species}
+        key = (self._identity, *species, skeleton)
+        return shared(key, on_outputs, self.usable(species), matches, skeleton)
 
-    def _usable(self, species: Sequence[str], skeleton: Skeleton) -> Labels:
-        report = check_labels(self.labels.of_species(species))
-        for finding in report.findings:
-            notice(f"{self.path.name}: {finding}")
-        report.raise_if_untrainable()
-        usable = report.usable
+    def _usable(self, species: Sequence[str]) -> Labels:
+        usable = checked(self.labels.of_species(species))
         if self._split:
-            usable = split_labels(usable, VAL_FRACTION, SPLIT_SEED)[self._split == "val"]
-        moved = usable.on(skeleton, self.match(skeleton))
-        return moved.keeping(animal for animal in moved.animals if animal.labelled.any())
+            return split_labels(usable, VAL_FRACTION, SPLIT_SEED)[self._split == "val"]
+        return usable
+
+
+def with_keypoints(labels: Labels, names: str | Sequence[str] | None) -> Labels:
+    """Keep the keypoints `names`, the paper's 17 for "paper", or all for None."""
+    if not names:
+        return labels
+    return labels.with_keypoints(PAPER_KEYPOINTS if names == "paper" else names)
+
+
+def checked(labels: Labels) -> Labels:
+    """The usable animals that have a keypoint. What is wrong with the labels is reported."""
+    report = check_labels(labels)
+    for finding in report.findings:
+        notice(f"{labels.source.name}: {finding}")
+    report.raise_if_untrainable()
+    return report.usable.keeping(a for a in report.usable.animals if a.labelled.any())
+
+
+def on_outputs(labels: Labels, matches: Mapping[str, KeypointMatch], skeleton: Skeleton) -> Labels:
+    """The animals of the species in `matches`, each moved by its match onto `skeleton`.
+
+    Keypoints that `skeleton` lacks are dropped, and so are animals that then have none.
+    """
+    moves = {}
+    for species, match in matches.items():
+        own = labels.skeleton_of(species).keypoints
+        kept = [name for name in own if match.renames.get(name) in skeleton.keypoints]
+        targets = [skeleton.keypoints.index(match.renames[name]) for name in kept]
+        moves[species] = [own.index(name) for name in kept], targets
+    animals = [
+        labels.on_own_skeleton(animal)[0].moved(*moves[animal.species], len(skeleton))
+        for animal in labels.animals
+        if animal.species in matches
+    ]
+    moved = replace(labels, skeleton=skeleton, own_skeletons={})
+    return moved.keeping(animal for animal in animals if animal.labelled.any())
 
 
 def _is_project(folder: Path) -> bool:

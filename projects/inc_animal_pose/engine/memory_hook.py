@@ -12,6 +12,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 
+from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.selectors import Selector
 from inc_animal_pose.memory.store import Memory, share
 from inc_animal_pose.methods.step import Step
@@ -24,7 +25,8 @@ class ExemplarMemoryHook(Hook):
     """Keeps exemplars of every species seen. Without this hook, none are kept.
 
     Args:
-        size: A fixed budget, shared between the species. None sets no bound.
+        size: A fixed budget, shared between the species. None sets no bound. A budget above 0
+            grows as far as it must to give each species one exemplar.
         fraction: A growing memory, which keeps this share of each species in place of a budget.
         selector: A config of the `SELECTORS` registry. The default is RBF k-DPP.
     """
@@ -43,16 +45,17 @@ class ExemplarMemoryHook(Hook):
 
     def after_incremental_step(self, runner: Runner, step: Step) -> None:
         """Select on the first rank, so that all ranks hold the same animals."""
-        arriving = list({crop.key: crop for crop in step.new}.values())
+        arriving = list({_identity(crop): crop for crop in step.new}.values())
         stored = Memory(tuple(step.exemplars), step.memory.seen)
-        pool = {crop.key: crop for crop in (*stored.crops, *arriving)}
+        pool = {_identity(crop): crop for crop in (*stored.crops, *arriving)}
         seen = Counter(stored.seen) + Counter(crop.species for crop in arriving)
         counts = Counter(crop.species for crop in pool.values())
         quotas = self._quotas({name: counts[name] for name in seen}, seen)
 
         keys: list[Any] = [None]
         if is_main_process():
-            keys = [[c.key for c in self.selector.select(stored, arriving, quotas, step.seed)]]
+            selected = self.selector.select(stored, arriving, quotas, step.seed)
+            keys = [[_identity(crop) for crop in selected]]
         broadcast_object_list(keys)
         step.memory = Memory(tuple(pool[key] for key in keys[0]), dict(seen))
 
@@ -60,5 +63,13 @@ class ExemplarMemoryHook(Hook):
         if self.fraction is not None:
             wanted = {name: ceil(round(self.fraction * seen[name], 6)) for name in available}
             return {name: min(count, wanted[name]) for name, count in available.items()}
-        quotas = available if self.size is None else share(self.size, available)
+        if self.size is None:
+            return available
+        budget = max(self.size, sum(count > 0 for count in available.values())) if self.size else 0
+        quotas = share(budget, available)
         return {name: quotas[name] for name in available}
+
+
+def _identity(crop: Crop) -> tuple[str, str]:
+    """One animal may be labelled as two species, and is then an exemplar of each."""
+    return crop.species, crop.key

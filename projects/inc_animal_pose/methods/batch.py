@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from inc_animal_pose.models.frozen import Maps
+from mmfauna_runtime.feature_cache import Maps
 
 #: What a head gives, each (B, K, ...): one tensor of heatmaps, or SimCC's two.
 Outputs = tuple[torch.Tensor, ...]
@@ -29,9 +29,7 @@ class Batch:
         self.samples: Sequence[Any] = data["data_samples"]
         self._images: torch.Tensor | None = None
         if "features" in data:
-            self._maps: Maps = tuple(
-                self._stacked([one.float() for one in maps]) for maps in data["features"]
-            )
+            self._maps: Maps = tuple(self._stacked(maps).float() for maps in data["features"])
         else:
             prepared = model.data_preprocessor(dict(data), True)  # type: ignore[operator]
             self._images, self.samples = prepared["inputs"], prepared["data_samples"]

@@ -1,8 +1,8 @@
 """One step of learning, as methods and hooks see it."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -44,6 +44,7 @@ class Step:
         known: (K,) the keypoints that the model had before this step.
         model: MMPose's estimator.
         seed: Fixed by the run's seed and the index.
+        flips: Each species' flip indices, or None if it may not be flipped.
     """
 
     index: int
@@ -55,12 +56,13 @@ class Step:
     model: Any
     seed: int
     trainer: Trainer
+    flips: Mapping[str, list[int] | None] = field(default_factory=dict)
 
     @cached_property
     def exemplars(self) -> list[Crop]:
         """The exemplars that the step began with, less any that `new` labels afresh."""
-        relabelled = {crop.key for crop in self.new}
-        return [crop for crop in self.memory.crops if crop.key not in relabelled]
+        relabelled = {(crop.species, crop.key) for crop in self.new}
+        return [crop for crop in self.memory.crops if (crop.species, crop.key) not in relabelled]
 
     def fit(
         self,

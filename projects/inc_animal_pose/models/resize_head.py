@@ -13,10 +13,14 @@ from mmfauna_data.labels import Skeleton
 def fitted_config(model: Mapping[str, Any], skeleton: Skeleton) -> dict[str, Any]:
     """An estimator's config with one output per keypoint, and no flip test that can't be done."""
     size = "num_joints" if "num_joints" in model["head"] else "out_channels"
-    test_cfg = dict(model.get("test_cfg") or {})
-    if skeleton.flip_pairs is None:
-        test_cfg |= {"flip_test": False, "mirror_features": False}
+    test_cfg = fitted_test_cfg(model, skeleton.flip_pairs is not None)
     return {**model, "head": {**model["head"], size: len(skeleton)}, "test_cfg": test_cfg}
+
+
+def fitted_test_cfg(model: Mapping[str, Any], can_flip: bool) -> dict[str, Any]:
+    """An estimator's `test_cfg`, less any averaging over mirror images unless it `can_flip`."""
+    no_mirrors = {} if can_flip else {"flip_test": False, "mirror_features": False}
+    return dict(model.get("test_cfg") or {}) | no_mirrors
 
 
 def fit_to_skeleton(estimator: Any, model: Mapping[str, Any], skeleton: Skeleton) -> None:

@@ -1,23 +1,27 @@
-"""The model folder: whole steps in subfolders, and a manifest that names the current one."""
+"""The model folder: numbered steps that share their files. Opening it loads no torch."""
 
+import hashlib
 import re
-import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from inc_animal_pose.storage.description import Description
+from inc_animal_pose.storage.manifest import FORMAT_1_STEP, STORE, STORED_NAME, Manifest, StoredStep
+from inc_animal_pose.storage.network import PHOTO, Description, Network, files_in
 from mmfauna_data.errors import UserError
-from mmfauna_data.files import read_json, write_json
+from mmfauna_data.files import replacing
 from mmfauna_data.locking import only_writer
-
-FORMAT, VERSION = "mmfauna-pose-model", 1
-_STEP = re.compile(r"step-\d+-[0-9a-f]{8}")
 
 
 class ModelFolder:
-    """A folder that only ever changes by the atomic replacement of its manifest."""
+    """A folder that only ever changes by the atomic replacement of its manifest.
+
+    A stored file is named by a digest of its content, so what steps have in common is stored once.
+    A folder of format 1 is read as it is, and converted by the first change to it.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -27,24 +31,29 @@ class ModelFolder:
         """Whether a step has been finished here."""
         return self._manifest.is_file()
 
-    @contextmanager
-    def reading(self) -> Iterator[Path]:
-        """Yield the current step's folder, and report whatever in it makes no sense."""
-        step = self.path / self._steps()[0]
-        try:
-            yield step
-        except (UserError, OSError):
-            raise
-        except Exception as error:  # Its settings reach three libraries, each with its own errors.
-            reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-            raise UserError(
-                f"{step} is damaged, or needs a plugin that is not loaded ({reason}). Copy it "
-                f"again, or go back a step with `mmfauna restore --model {self.path}`."
-            ) from None
+    def manifest(self) -> Manifest:
+        if not self.exists():
+            raise UserError(f"{self.path} is not a model folder. Make one with `mmfauna learn`.")
+        return Manifest.read(self._manifest)
 
-    def describe(self) -> Description:
-        with self.reading() as step:
-            return Description.read(step)
+    def networks(self) -> dict[str, Network]:
+        """The networks of the current step, by name."""
+        manifest = self.manifest()
+        networks = manifest.steps[manifest.current].networks
+        return {name: Network(name, files, self.path) for name, files in networks.items()}
+
+    def network(self, name: str = PHOTO) -> Network:
+        networks = self.networks()
+        if name not in networks:
+            raise UserError(f"{self.path} has no {name} network. It has: {', '.join(networks)}.")
+        return networks[name]
+
+    def describe(self, name: str = PHOTO) -> Description:
+        return self.network(name).description
+
+    def reading(self, name: str = PHOTO) -> AbstractContextManager[Network]:
+        """See `Network.reading`."""
+        return self.network(name).reading()
 
     def locked(self) -> AbstractContextManager[None]:
         """Be the only writer, waiting for any other."""
@@ -52,54 +61,111 @@ class ModelFolder:
             raise UserError(f"{self.path} is a file. Name a folder for the model.")
         return only_writer(self.path, self.path.resolve() / ".lock")
 
-    @contextmanager
-    def adding_step(self, index: int) -> Iterator[Path]:
-        """Yield an empty folder, which becomes the current step if the block ends well."""
-        with self.locked():
-            kept = self._steps() if self.exists() else []
-            self._remove_all_but(kept)
-            step = self.path / f"step-{index}-{secrets.token_hex(4)}"
-            step.mkdir()
-            try:
-                yield step
-                self._publish([step.name, *kept[:1]])
-            finally:
-                self._remove_all_but(self._steps() if self.exists() else [])
+    def next_number(self) -> int:
+        """The number that the next step will get, while the folder is `locked`."""
+        return self.manifest().latest + 1 if self.exists() else 0
 
-    def restore(self) -> None:
-        """Go back to the step before the current one. Doing so again undoes that."""
-        self._steps()
+    def add_step(self, change: str, networks: Collection[Network]) -> None:
+        """Make a new current step of `networks`, and copy in those of their files that are new."""
+        step = StoredStep(change, {network.name: network.files for network in networks})
         with self.locked():
-            steps = self._steps()
-            if len(steps) < 2:
+            number = self.next_number()
+            if self.exists():
+                old = self.manifest()
+                self._commit(Manifest({**old.steps, number: step}, number, old.current, number))
+            else:
+                self._commit(Manifest({number: step}, number, None, number))
+
+    def restore(self, number: int | None = None) -> None:
+        """Make step `number` the current one. By default, the one that was current before."""
+        self.manifest()  # Locking would create a folder that does not exist.
+        with self.locked():
+            old = self.manifest()
+            if number is None and len(old.steps) == 1:
                 raise UserError(f"{self.path} has only one step, so there is none to go back to.")
-            self._publish(steps[::-1])
+            if number is None:
+                others = old.steps.keys() - {old.current}
+                number = max(others) if old.previous is None else old.previous
+            self._require(old, [number])
+            if number != old.current:
+                self._commit(replace(old, current=number, previous=old.current))
 
-    def _publish(self, steps: list[str]) -> None:
-        write_json(self._manifest, {"format": FORMAT, "version": VERSION, "steps": steps})
+    def prune(self, numbers: Collection[int]) -> None:
+        """Delete steps for good, with the files that no other step uses."""
+        with self.locked():
+            old = self.manifest()
+            self._require(old, numbers)
+            if old.current in numbers:
+                raise UserError(
+                    f"Step {old.current} is the current one of {self.path}. Restore another first."
+                )
+            steps = {number: step for number, step in old.steps.items() if number not in numbers}
+            self._commit(replace(old, steps=steps))
 
-    def _steps(self) -> list[str]:
-        """The current step's folder, then the previous one's."""
-        if not self.exists():
-            raise UserError(f"{self.path} is not a model folder. Make one with `mmfauna learn`.")
-        manifest = read_json(self._manifest)
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-            raise UserError(f"{self._manifest} is not MMFauna's. Choose another folder.")
-        if manifest.get("version") != VERSION:
-            raise UserError(
-                f"{self.path} has format version {manifest.get('version')}, and this release "
-                f"reads version {VERSION}. Upgrade MMFauna."
-            )
-        steps = manifest.get("steps")
-        if not steps or not isinstance(steps, list) or not all(map(_is_step, steps)):
-            raise UserError(f"{self._manifest} is damaged. Copy it again.")
-        return steps
+    def _require(self, manifest: Manifest, numbers: Collection[int]) -> None:
+        if absent := set(numbers) - manifest.steps.keys():
+            kept = ", ".join(map(str, sorted(manifest.steps)))
+            raise UserError(f"{self.path} has no step {min(absent)}. Its steps are: {kept}.")
 
-    def _remove_all_but(self, kept: list[str]) -> None:
-        for child in self.path.iterdir():
-            if _is_step(child.name) and child.name not in kept:
-                shutil.rmtree(child, ignore_errors=True)
+    def _commit(self, manifest: Manifest) -> None:
+        """Store the files that `manifest` names, publish it, and delete those that are unused."""
+        store = cache(self._store)
+
+        def stored(step: StoredStep) -> StoredStep:
+            networks = {
+                network: {name: store(file) for name, file in files.items()}
+                for network, files in step.networks.items()
+            }
+            return replace(step, networks=networks)
+
+        self._remove_unused()
+        try:
+            steps = {number: stored(step) for number, step in manifest.steps.items()}
+            replace(manifest, steps=steps).write(self._manifest)
+        finally:
+            self._remove_unused()
+
+    def _store(self, source: Path) -> Path:
+        """Copy a file or a folder of files into the store, unless it is there. Return its path."""
+        if source.parent == self.path / STORE:
+            return source
+        digest, stem = _digest(source), re.sub(r"\W", "_", source.name.partition(".")[0])
+        target = self.path / STORE / f"{stem}-{digest}{source.suffix}"
+        if not target.exists() or _digest(target) != digest:
+            for name, file in _contents(source).items():
+                with replacing(target / name) as partial:
+                    shutil.copyfile(file, partial)
+        return target
+
+    def _remove_unused(self) -> None:
+        """Delete what a prune, a conversion or a killed run has left. Other files are not ours."""
+        steps = self.manifest().steps.values() if self.exists() else ()
+        used = {
+            file for step in steps for files in step.networks.values() for file in files.values()
+        }
+        used |= {file.parent for file in used}
+        ours = [path for path in self.path.iterdir() if FORMAT_1_STEP.fullmatch(path.name)]
+        for path in (self.path / STORE).glob("*"):
+            if STORED_NAME.fullmatch(path.name) or path.name.startswith(".partial-"):
+                ours.append(path)
+        for path in set(ours) - used:
+            with suppress(OSError):  # Windows keeps a file that is open. The next change retries.
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
 
-def _is_step(name: object) -> bool:
-    return isinstance(name, str) and bool(_STEP.fullmatch(name))
+def _contents(path: Path) -> Mapping[str, Path]:
+    """The files of a folder by name, or a single file under the empty name."""
+    return files_in(path) if path.is_dir() else {"": path}
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for name, file in _contents(path).items():
+        digest.update(name.encode())
+        with file.open("rb") as opened:
+            while block := opened.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()[:16]

@@ -1,6 +1,7 @@
-"""What a model has learned besides its weights, and the files that hold it."""
+"""What a network has learned besides its weights, and the files that hold it."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,37 +9,44 @@ from typing import Any
 import numpy as np
 import torch
 
-from inc_animal_pose.datasets.crop import Crop
+from inc_animal_pose.datasets.crop import Crop, with_scenes
 from inc_animal_pose.memory.store import Memory
-from inc_animal_pose.storage.description import Description
+from inc_animal_pose.storage.network import DESCRIPTION, Description, Network
 from mmfauna_data.files import read_json, write_json
 from mmfauna_data.labels import Skeleton
 from mmfauna_runtime.tensors import read_tensors, write_tensors
 
-_ARRAYS = ("box", "keypoints", "labelled")
+_LABELS, _STATE = "crops.json", "method.safetensors"
+_GROUPS = ("exemplars", "held_out")
+_FORMAT_1_CROPS = "crops.safetensors"
 
 
 @dataclass(frozen=True)
 class Learned:
-    """A model between two steps.
+    """A network between two steps.
 
     Attributes:
         held_out: Animals that are never trained on, to see whether a species gets worse.
         state: The tensors that the method keeps.
+        trained_on: For each species that has no held-out animals yet, the fingerprints of the
+            pictures that it was trained on. Those can never be held out.
+        label_digests: A short digest of each animal's labels so far, to tell which are new.
     """
 
     description: Description
     memory: Memory = field(default_factory=Memory)
     held_out: tuple[Crop, ...] = ()
     state: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    trained_on: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    label_digests: frozenset[str] = frozenset()
 
     @property
     def nbytes(self) -> dict[str, int]:
         """The size of all that is kept about old species, by kind."""
         return {
-            "exemplars": sum(crop.nbytes for crop in self.memory.crops),
+            "exemplars": _size(self.memory.crops),
             "method": sum(tensor.nbytes for tensor in self.state.values()),
-            "held_out": sum(crop.nbytes for crop in self.held_out),
+            "held_out": _size(self.held_out),
         }
 
     def on(self, skeleton: Skeleton) -> "Learned":
@@ -47,49 +55,130 @@ class Learned:
         def extended(crops: Sequence[Crop]) -> tuple[Crop, ...]:
             return tuple(crop.extended(len(skeleton)) for crop in crops)
 
-        return Learned(
-            replace(self.description, skeleton=skeleton),
-            replace(self.memory, crops=extended(self.memory.crops)),
-            extended(self.held_out),
-            self.state,
+        return replace(
+            self,
+            description=replace(self.description, skeleton=skeleton),
+            memory=replace(self.memory, crops=extended(self.memory.crops)),
+            held_out=extended(self.held_out),
         )
 
     def write(self, folder: Path) -> None:
-        tensors: dict[str, torch.Tensor] = {}
-        groups = {"exemplars": self.memory.crops, "held_out": self.held_out}
-        index = {
-            group: [_pack(crop, f"{group}/{n}", tensors) for n, crop in enumerate(crops)]
-            for group, crops in groups.items()
+        """Write the description, the crops and the method's state into `folder`."""
+        self.description.write(folder / DESCRIPTION)
+        every_crop = with_scenes([*self.memory.crops, *self.held_out])
+        labels = {
+            "exemplars": [_to_dict(crop) for crop in self.memory.crops],
+            "held_out": [_to_dict(crop) for crop in self.held_out],
+            "pictures": {_digest(crop.picture.encode()): crop.picture for crop in every_crop},
+            "seen": dict(self.memory.seen),
+            "trained_on": dict(self.trained_on),
+            "label_digests": sorted(self.label_digests),
         }
-        self.description.write(folder)
-        write_json(folder / "crops.json", {**index, "seen": dict(self.memory.seen)})
-        write_tensors(folder / "crops.safetensors", tensors)
-        write_tensors(folder / "method.safetensors", self.state)
+        write_json(folder / _LABELS, labels, indent=None)
+        write_tensors(folder / _STATE, self.state)
+        _write_images(folder / "exemplars.safetensors", self.memory.crops)
+        # A species' held-out pictures seldom change. In their own file they are stored once.
+        for number, name in enumerate(dict.fromkeys(crop.species for crop in self.held_out)):
+            own = [crop for crop in self.held_out if crop.species == name]
+            _write_images(folder / f"held_out.{number}.safetensors", own)
+
+    @staticmethod
+    def owns(name: str) -> bool:
+        """Whether a network's file of this name is one that `write` replaces."""
+        return name in (DESCRIPTION, _LABELS, _STATE, _FORMAT_1_CROPS) or _holds_images(name)
 
     @classmethod
-    def read(cls, folder: Path) -> "Learned":
-        index, tensors = (
-            read_json(folder / "crops.json"),
-            read_tensors(folder / "crops.safetensors"),
+    def read(cls, network: Network) -> "Learned":
+        with network.reading():
+            labels = read_json(network.files[_LABELS])
+            read = _read_format_1 if _FORMAT_1_CROPS in network.files else _read_crops
+            exemplars, held_out = (read(network, labels, group) for group in _GROUPS)
+            return cls(
+                network.description,
+                Memory(exemplars, labels["seen"]),
+                held_out,
+                read_tensors(network.files[_STATE]),
+                labels.get("trained_on", {}),
+                frozenset(labels.get("label_digests", ())),
+            )
+
+
+def _size(crops: Sequence[Crop]) -> int:
+    """In bytes. An image that several animals share counts once."""
+    parts = with_scenes(crops)
+    return sum(map(len, {crop.image for crop in parts})) + sum(crop.label_bytes for crop in parts)
+
+
+def _holds_images(name: str) -> bool:
+    return name.partition(".")[0] in _GROUPS
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _write_images(path: Path, crops: Iterable[Crop]) -> None:
+    images = {_digest(crop.image): crop.image for crop in with_scenes(list(crops))}
+    write_tensors(path, {k: torch.tensor(np.frombuffer(v, np.uint8)) for k, v in images.items()})
+
+
+def _to_dict(crop: Crop) -> dict[str, Any]:
+    neighbours = crop.neighbours
+    return {
+        "species": crop.species,
+        "image": _digest(crop.image),
+        "box": crop.box.tolist(),
+        "keypoints": crop.keypoints.tolist(),
+        "labelled": crop.labelled.tolist(),
+        "picture": _digest(crop.picture.encode()),
+        "scene": crop.scene and _to_dict(crop.scene),
+        "individual": crop.individual,
+        "boxed": crop.boxed,
+        "scale": crop.scale,
+        # JSON has no NaN, so an unlabelled point is null.
+        "neighbours": None
+        if neighbours is None
+        else np.where(np.isnan(neighbours), None, neighbours).tolist(),  # type: ignore[call-overload]
+    }
+
+
+def _read_crops(network: Network, labels: Mapping[str, Any], group: str) -> tuple[Crop, ...]:
+    images = {
+        name: tensor.numpy().tobytes()
+        for file, path in network.files.items()
+        if file.startswith(f"{group}.")
+        for name, tensor in read_tensors(path).items()
+    }
+    shape = (len(network.description.skeleton), 2)
+
+    def crop(data: Mapping[str, Any]) -> Crop:
+        neighbours = data["neighbours"]
+        if neighbours is not None:
+            neighbours = np.array(neighbours, np.float32).reshape(-1, *shape)
+        parsed = {
+            "image": images[data["image"]],
+            "picture": labels["pictures"][data["picture"]],
+            "box": np.array(data["box"], np.float32).reshape(4),
+            "keypoints": np.array(data["keypoints"], np.float32).reshape(shape),
+            "labelled": np.array(data["labelled"], bool).reshape(shape[0]),
+            "scene": crop(data["scene"]) if data["scene"] else None,
+            "neighbours": neighbours,
+        }
+        return Crop(**{**data, **parsed})
+
+    return tuple(map(crop, labels[group]))
+
+
+def _read_format_1(network: Network, labels: Mapping[str, Any], group: str) -> tuple[Crop, ...]:
+    """Format 1 has a crop's image and arrays in one file, under the crop's place in its group."""
+    tensors = read_tensors(network.files[_FORMAT_1_CROPS])
+
+    def crop(data: Mapping[str, Any], place: str) -> Crop:
+        names = ("image", "box", "keypoints", "labelled")
+        image, box, keypoints, labelled = (tensors[f"{place}/{name}"].numpy() for name in names)
+        scene = crop(data["scene"], f"{place}/scene") if data["scene"] else None
+        return Crop(
+            data["species"], image.tobytes(), box, keypoints, labelled, data["picture"], scene
         )
-        exemplars, held_out = (
-            tuple(_unpack(facts, f"{group}/{n}", tensors) for n, facts in enumerate(index[group]))
-            for group in ("exemplars", "held_out")
-        )
-        state = read_tensors(folder / "method.safetensors")
-        return cls(Description.read(folder), Memory(exemplars, index["seen"]), held_out, state)
 
-
-def _pack(crop: Crop, name: str, tensors: dict[str, torch.Tensor]) -> dict[str, Any]:
-    """Add the crop's arrays to `tensors`, and return the rest of it."""
-    tensors[f"{name}/image"] = torch.tensor(np.frombuffer(crop.image, np.uint8))
-    tensors |= {f"{name}/{array}": torch.tensor(getattr(crop, array)) for array in _ARRAYS}
-    scene = crop.scene and _pack(crop.scene, f"{name}/scene", tensors)
-    return {"species": crop.species, "picture": crop.picture, "scene": scene}
-
-
-def _unpack(facts: Mapping[str, Any], name: str, tensors: Mapping[str, torch.Tensor]) -> Crop:
-    box, keypoints, labelled = (tensors[f"{name}/{array}"].numpy() for array in _ARRAYS)
-    scene = _unpack(facts["scene"], f"{name}/scene", tensors) if facts["scene"] else None
-    image = tensors[f"{name}/image"].numpy().tobytes()
-    return Crop(facts["species"], image, box, keypoints, labelled, facts["picture"], scene)
+    return tuple(crop(data, f"{group}/{number}") for number, data in enumerate(labels[group]))

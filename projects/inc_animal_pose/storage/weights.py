@@ -1,4 +1,4 @@
-"""An estimator's weights in a step's folder."""
+"""An estimator's weights among a network's files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,36 +9,61 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 import torch
 
 from inc_animal_pose.models.resize_head import fitted_config
-from inc_animal_pose.storage.description import Description
+from inc_animal_pose.storage.network import Network
 from mmfauna_runtime.backbones import HubBackbone
 from mmfauna_runtime.tensors import read_tensors, write_tensors
 
+_WEIGHTS, _BACKBONE_WEIGHTS, _HUB_BACKBONE = (
+    "weights.safetensors",
+    "backbone.safetensors",
+    "backbone",
+)
 
-def stored_model(description: Description, folder: Path) -> dict[str, Any]:
-    """The config of the estimator in `folder`. Building it downloads nothing."""
-    model = fitted_config(description.recipe["model"], description.skeleton)
-    if str(model["backbone"]["type"]).endswith("HubBackbone"):
-        model["backbone"] = {**model["backbone"], "name": str(folder.resolve() / "backbone")}
-    return model
+
+def stored_model(network: Network) -> dict[str, Any]:
+    """The config of a network's estimator. Building it downloads nothing."""
+    with network.reading():
+        description = network.description
+        model = fitted_config(description.recipe["model"], description.common_skeleton)
+        if str(model.get("backbone", {}).get("type")).endswith("HubBackbone"):
+            saved = network.files[_HUB_BACKBONE].resolve()
+            model["backbone"] = {**model["backbone"], "name": str(saved)}
+        return model
 
 
 def write_weights(estimator: Any, folder: Path) -> None:
-    """A Hub backbone is saved by transformers, whose names for its weights vary by release."""
-    if isinstance(estimator.backbone, HubBackbone):
-        estimator.backbone.save(folder / "backbone")
-    write_tensors(folder / "weights.safetensors", _own(estimator, estimator.state_dict()))
+    """Write the backbone apart from the rest, so that a frozen one is stored once.
 
-
-def read_weights(estimator: Any, folder: Path) -> None:
-    """Load what `write_weights` wrote into an estimator of the same shape."""
+    An estimator with a `write_extra_files(folder)` method may add files of its own, such as ONNX.
+    """
     state = estimator.state_dict()
-    stored = read_tensors(folder / "weights.safetensors")
-    if odd := stored.keys() ^ _own(estimator, state).keys():
-        raise KeyError(min(odd))
-    state.update(stored)  # This keeps the versions that MMPose's modules check when loading.
-    estimator.load_state_dict(state)
+    backbone = {name: tensor for name, tensor in state.items() if name.startswith("backbone.")}
+    if _has_hub_backbone(estimator):  # The names that transformers gives weights vary by release.
+        estimator.backbone.save(folder / _HUB_BACKBONE)
+    elif backbone:
+        write_tensors(folder / _BACKBONE_WEIGHTS, backbone)
+    write_tensors(folder / _WEIGHTS, _without_backbone(state))
+    if hasattr(estimator, "write_extra_files"):
+        estimator.write_extra_files(folder)
 
 
-def _own(estimator: Any, state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    apart = isinstance(estimator.backbone, HubBackbone)
-    return {k: v for k, v in state.items() if not (apart and k.startswith("backbone."))}
+def read_weights(estimator: Any, network: Network) -> None:
+    """Load what `write_weights` wrote into an estimator that was built from `stored_model`."""
+    with network.reading():
+        state = estimator.state_dict()
+        stored = read_tensors(network.files[_WEIGHTS])
+        if _BACKBONE_WEIGHTS in network.files:
+            stored |= read_tensors(network.files[_BACKBONE_WEIGHTS])
+        expected = _without_backbone(state) if _has_hub_backbone(estimator) else state
+        if odd := stored.keys() ^ expected.keys():
+            raise KeyError(min(odd))
+        state.update(stored)  # This keeps the versions that MMPose's modules check when loading.
+        estimator.load_state_dict(state)
+
+
+def _has_hub_backbone(estimator: Any) -> bool:
+    return isinstance(getattr(estimator, "backbone", None), HubBackbone)
+
+
+def _without_backbone(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: tensor for name, tensor in state.items() if not name.startswith("backbone.")}

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_option(parser)
     add("--keypoints", nargs="+", metavar="NAME", help="score only these, or 'paper' for its 17")
     add_keypoint_map_option(parser)
+    add("--detector", metavar="D", help="what finds the animals of labels without boxes")
     add_device_option(parser)
     add("--json", action="store_true", help="print JSON in place of tables")
 
@@ -26,7 +27,8 @@ def run(args: argparse.Namespace) -> None:
     from mmfauna import evaluate
 
     options = {
-        name: getattr(args, name) for name in ("species", "images", "keypoint_map", "device")
+        name: getattr(args, name)
+        for name in ("species", "images", "keypoint_map", "detector", "device")
     }
     keypoints = "paper" if args.keypoints == ["paper"] else args.keypoints
     scores = evaluate(args.labels, args.model, keypoints=keypoints, **options)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmfauna.options import (
+    add_device_option,
     add_keypoint_map_option,
     add_label_options,
     add_model_option,
@@ -24,10 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_keypoint_map_option(parser)
     add("--config", type=Path, metavar="F", help="a config to train by")
     add("--seed", type=int, default=0, metavar="N")
+    add_device_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from mmfauna import learn
 
-    names = ("species", "memory", "val", "images", "keypoint_map", "config", "seed")
+    names = ("species", "memory", "val", "images", "keypoint_map", "config", "seed", "device")
     print(learn(args.labels, args.model, **{name: getattr(args, name) for name in names}))

@@ -1,4 +1,4 @@
-"""Take a pose model back to its previous step. Run it again to undo that."""
+"""Take a pose model back to a step that `info` lists, or to the previous one."""
 
 import argparse
 
@@ -7,9 +7,12 @@ from mmfauna.options import add_model_option
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_option(parser)
+    parser.add_argument(
+        "--step", type=int, metavar="N", help="default: the one that was current before"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from mmfauna import restore
 
-    print(restore(args.model))
+    print(restore(args.model, args.step))

@@ -1,35 +1,104 @@
 """Opening the networks of a model folder that know the wanted species, as one `Estimator`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from inc_animal_pose.storage.folder import ModelFolder
-from mmfauna.inference.estimate import Estimator
-from mmfauna.inference.finders.search import Search, choose_finder
-from mmfauna.inference.finders.simple import labelled
+from inc_animal_pose.storage.network import PHOTO, Network
+from mmfauna.inference.estimate import Combined, Estimator
+from mmfauna.inference.finders.search import COMMON, NoFinderError, Search, choose_finder
+from mmfauna.inference.finders.simple import Finder, labelled
 from mmfauna.inference.photo import PhotoEstimator
-from mmfauna_data.labels import Labels, species_name
+from mmfauna_data.errors import UserError
+from mmfauna_data.labels import Labels
+from mmfauna_data.labels.names import did_you_mean, species_name
+from mmfauna_data.progress import notice
 
 
 def open_estimator(
-    model: str | Path,
+    model: str | Path | Mapping[str, Network],
     search: Search | None = None,
     device: str | None = None,
     boxes: Labels | None = None,
 ) -> Estimator:
-    """Open what finds and poses the wanted species."""
-    from inc_animal_pose.predictor import PosePredictor
+    """Open what finds and poses the wanted species. Only the photo network loads torch.
 
+    Args:
+        model: A model folder, or the networks of a step that need not be published.
+        search: The species, and how to find them.
+        device: As for `choose_device`.
+        boxes: Labels that give each animal's box and species, in place of a search.
+
+    Raises:
+        NoFinderError: If none of the species can be found without the user's help.
+    """
+    networks = model if isinstance(model, Mapping) else ModelFolder(model).networks()
     search = search or Search()
-    predictor = PosePredictor(Path(model), device)
-    predictor.description = ModelFolder(model).describe()
-    if boxes:
-        return PhotoEstimator(predictor, labelled(boxes, boxes.species), boxes.species)
-    wanted = [species_name(name) for name in search.species] or list(predictor.species)
-    return PhotoEstimator(predictor, choose_finder(predictor, wanted, search), wanted)
+    wanted = list(boxes.species) if boxes else _wanted_species(networks, search)
+    species_of: dict[str, list[str]] = {}
+    for species in wanted:
+        species_of.setdefault(_network_for(species, networks), []).append(species)
+
+    estimators = []
+    for name, own in (species_of or {next(iter(networks)): []}).items():
+        given = labelled(boxes, own) if boxes else None
+        try:
+            estimators.append(_open_network(networks[name], own, search, device, given))
+        except NoFinderError as error:
+            if len(species_of) == 1:
+                raise
+            notice(f"Not looking for {', '.join(own)}. {error}")
+    return estimators[0] if len(estimators) == 1 else Combined(estimators)
 
 
 def model_record(model: Path) -> dict[str, Any]:
-    """What a result records of its model."""
-    step = len(ModelFolder(model).describe().steps) - 1
-    return {"name": model.resolve().name, "step": step, "networks": {"photo": step}}
+    """What a result records of its model: the folder's name, its step, and its networks' sums."""
+    folder = ModelFolder(model)
+    checksums = {name: network.checksum for name, network in folder.networks().items()}
+    return {"name": model.resolve().name, "step": folder.manifest().current, "networks": checksums}
+
+
+def _open_network(
+    network: Network,
+    species: Sequence[str],
+    search: Search,
+    device: str | None,
+    given: Finder | None,
+) -> Estimator:
+    """One network's estimator for `species`. It looks in the `given` boxes, if there are any."""
+    from inc_animal_pose.predictor import PosePredictor
+
+    predictor = PosePredictor(network, device)
+    return PhotoEstimator(predictor, given or choose_finder(predictor, species, search), species)
+
+
+def _wanted_species(networks: Mapping[str, Network], search: Search) -> list[str]:
+    """Those of `search`, or else all. One that was not learned must have a detector."""
+    learned = [name for network in networks.values() for name in network.description.species]
+    wanted = list(dict.fromkeys(map(species_name, search.species)))
+    for name in wanted:
+        if name in learned:
+            continue
+        hint = did_you_mean(name, learned)
+        has_detector = name in COMMON or (search.detector and not hint)
+        if not (has_detector and PHOTO in networks):
+            raise UserError(
+                f"The model has not learned {name!r}. It knows {', '.join(learned)}.{hint}"
+            )
+    return wanted or learned
+
+
+def _network_for(species: str, networks: Mapping[str, Network]) -> str:
+    """The network that learned `species`. For another one, the photo network or the only one."""
+    for name, network in networks.items():
+        if species in network.description.species:
+            return name
+    if PHOTO in networks:
+        return PHOTO
+    if len(networks) == 1:
+        return next(iter(networks))
+    learned = [name for network in networks.values() for name in network.description.species]
+    raise UserError(
+        f"The model has not learned {species!r}. Give --species as one of {', '.join(learned)}."
+    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inc_animal_pose.storage.description import Description
+from inc_animal_pose.storage.network import Description
 from mmfauna.results import Found, Pose
 from mmfauna_data.frames import Frame
 from mmfauna_data.labels import Skeleton
@@ -25,10 +25,10 @@ def keypoints_of(description: Description, species: str) -> tuple[Skeleton, list
     """
     learned = description.species
     if species in learned or len(learned) == 1:
-        names = (learned.get(species) or next(iter(learned.values()))).keypoints
-    else:
-        names = description.skeleton.keypoints
-    return description.skeleton.subset(names), [*map(description.skeleton.keypoints.index, names)]
+        own = learned.get(species) or next(iter(learned.values()))
+        return own.skeleton, list(own.outputs)
+    outputs = sorted({index for own in learned.values() for index in own.outputs})
+    return description.skeleton.subset(description.skeleton.keypoints[i] for i in outputs), outputs
 
 
 def add_poses(
@@ -39,7 +39,7 @@ def add_poses(
     species = [[animal.species for animal in own] for own in unposed]
     outputs = {name: keypoints_of(predictor.description, name)[1] for name in set().union(*species)}
     images = [frame.pixels for frame in frames]
-    estimates = predictor.predict(images, [boxes_of(own) for own in unposed])
+    estimates = predictor.predict(images, [boxes_of(own) for own in unposed], species)
     pending = (pair for own in estimates for pair in zip(own.keypoints, own.scores, strict=True))
 
     def posed(animal: Found) -> Pose:

@@ -1,19 +1,18 @@
 """Scoring a model folder on labels."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from inc_animal_pose.datasets.pipeline import dataset_meta
-from inc_animal_pose.datasets.source import LabelSource
-from inc_animal_pose.evaluation.scores import Answer, score
-from inc_animal_pose.predictor import PosePredictor
-from mmfauna.pose.reports import Scores
+from inc_animal_pose.datasets.framing import as_scored
+from inc_animal_pose.datasets.source import checked, on_outputs, with_keypoints
+from inc_animal_pose.evaluation.scores import Scores
+from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.storage.network import PHOTO, Network
+from mmfauna.pose.scoring import Outcome, on_known_keypoints, predict_labelled
 from mmfauna_data.errors import UserError
-from mmfauna_data.frames import Frame, in_batches
-from mmfauna_data.progress import notice, progress
+from mmfauna_data.labels import UNNAMED, Labels, read_labels
+from mmfauna_data.progress import notice
 
 
 def evaluate(
@@ -24,33 +23,66 @@ def evaluate(
     keypoints: str | Sequence[str] | None = None,
     images: str | Path | None = None,
     keypoint_map: str | Path | Mapping[str, str | None] | None = None,
+    detector: str | Path | None = None,
     device: str | None = None,
 ) -> Scores:
-    """Score the model's poses in the labelled boxes, on the keypoints that both have.
+    """Score what `predict` gives for labelled pictures, on the keypoints that both have.
 
-    `keypoints` limits that to some of the labels' names, or to the paper's 17 with "paper". The
-    other arguments are those of `learn`.
+    Animals are posed in the labelled boxes where there are any, and are otherwise searched for.
+    Of a YOLO data set, the `val` split is scored. The other arguments are those of `learn`.
+
+    Args:
+        keypoints: Only these of the labels' names, or the paper's 17 for "paper".
+        detector: What finds the animals of labels without boxes, as for `predict`.
     """
-    source = LabelSource(labels, None, species, keypoints, keypoint_map, images)
-    present = source.labels.species
-    predictor = PosePredictor(model, device)
-    notice(source.match(predictor.skeleton).describe())
-    truth = source.animals(present, predictor.skeleton)
-    if not truth.animals:
-        raise UserError(f"{labels} labels none of the model's keypoints. Give a --keypoint-map.")
-    if unknown := [name for name in present if name not in predictor.species]:
-        notice(f"The model has not learned {', '.join(unknown)}. It is scored all the same.")
+    read = read_labels(labels, species=species, images=images, split="val")
+    networks = ModelFolder(model).networks()
+    truth = checked(_named(with_keypoints(read, keypoints), networks))
+    homes = {name: _home(name, networks) for name in truth.species}
 
-    answers, animals = [], truth.by_picture()
-    frames = (Frame.of(picture, picture.read()) for picture in progress(animals, "Scoring"))
-    for batch in in_batches(frames):
-        groups = [animals[frame.picture] for frame in batch]
-        boxes = [np.array([animal.box for animal in group]) for group in groups]
-        poses = predictor.predict([frame.pixels for frame in batch], boxes)
-        answers += [
-            Answer(a.picture.name, a.species, points, scores, a.keypoints, a.labelled, a.box)
-            for group, own in zip(groups, poses, strict=True)
-            for a, points, scores in zip(group, own.keypoints, own.scores, strict=True)
-        ]
-    scored = dict(Counter(answer.species for answer in answers))
-    return Scores(**score(answers, dataset_meta(predictor.skeleton)), scored=scored)
+    outcome = Outcome()
+    for network in networks.values():
+        names = [name for name, home in homes.items() if home is network]
+        matches = {name: network.description.match(truth, name, keypoint_map) for name in names}
+        for text in dict.fromkeys(match.describe() for match in matches.values()):
+            notice(text)
+        own = on_known_keypoints(on_outputs(truth, matches, network.description.skeleton), network)
+        outcome.extend(predict_labelled(network, as_scored(own), device, detector))
+    if not (scores := outcome.scores()):
+        no_match = f"{labels} labels none of the model's keypoints. Give a --keypoint-map."
+        raise UserError(" ".join(outcome.all_notes()) or no_match)
+    if read.split:
+        scores = replace(scores, notes=[f"Scored on the {read.split} split.", *scores.notes])
+    return scores
+
+
+def _named(labels: Labels, networks: Mapping[str, Network]) -> Labels:
+    """Labels that name no species are of the one that has their keypoints, if only one has."""
+    known = {n: s for network in networks.values() for n, s in network.description.species.items()}
+    if labels.species != (UNNAMED,) or UNNAMED in known:
+        return labels
+    given = set(labels.skeleton.keypoints)
+    fitting = [name for name, own in known.items() if given >= set(own.skeleton.keypoints)]
+    candidates = fitting or list(known)
+    if len(candidates) == 1:
+        notice(f"{labels.source} does not name its species, so it is scored as {candidates[0]}.")
+        return labels.named(candidates[0])
+    if PHOTO in networks and all(animal.boxed for animal in labels.animals):
+        return labels
+    raise UserError(
+        f"{labels.source} does not name its species. Give --species as one of {', '.join(known)}."
+    )
+
+
+def _home(species: str, networks: Mapping[str, Network]) -> Network:
+    """The network that learned `species`, or else the photo network."""
+    for network in networks.values():
+        if species in network.description.species:
+            return network
+    if PHOTO not in networks:
+        known = [name for network in networks.values() for name in network.description.species]
+        raise UserError(
+            f"The model has not learned {species!r}. Give --species as one of {', '.join(known)}."
+        )
+    notice(f"The model has not learned {species}. It is scored all the same.")
+    return networks[PHOTO]

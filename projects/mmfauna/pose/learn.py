@@ -1,24 +1,27 @@
-"""Teaching a model folder one more step."""
+"""Teaching a model folder more: the labels are read, and each species goes to its network."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 from mmengine.config import Config
 
 import inc_animal_pose.plugin  # noqa: F401
-from inc_animal_pose.engine.recipe import recipe_of
-from inc_animal_pose.storage.description import Description
+from inc_animal_pose.datasets.source import checked
+from inc_animal_pose.evaluation.comparison import change_interval
+from inc_animal_pose.evaluation.scores import pooled_pck
 from inc_animal_pose.storage.folder import ModelFolder
-from inc_animal_pose.storage.weights import stored_model
+from inc_animal_pose.storage.network import KeypointMap, Network, kind_of, network_name
+from mmfauna.pose.learn_config import load_pose_config, step_config
+from mmfauna.pose.learn_step import LearningStep
 from mmfauna.pose.reports import StepReport
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import UNNAMED, Labels, read_labels
 from mmfauna_data.progress import notice
-from mmfauna_runtime.running import build_runner, load_config, shipped_config
+from mmfauna_runtime.devices import choose_device
+from mmfauna_runtime.running import shipped_config
 
 
 def learn(
@@ -29,96 +32,127 @@ def learn(
     memory: int | None = None,
     val: str | Path | None = None,
     images: str | Path | None = None,
-    keypoint_map: str | Path | Mapping[str, str | None] | None = None,
+    keypoint_map: KeypointMap = None,
     config: str | Path | None = None,
     seed: int = 0,
+    device: str | None = None,
 ) -> StepReport:
-    """Create the model folder `model`, or add one step to it.
+    """Create the model folder `model`, or add to it: one step for each network that learns.
 
     Args:
         labels: A label file or project, of any format.
         species: The species to learn, or the name of the animals where the file has none.
-        memory: How many exemplars to keep, over all species. By default, as before.
+        memory: How many exemplars the network keeps, over all its species. By default, as before.
         val: Labels to score on. Without them, some pictures of `labels` are held out.
         images: The images' folder, if they are not where the format keeps them.
         keypoint_map: The labels' keypoint names to the model's, or a file of that.
-        config: A config to train by. By default, the folder's own, or else `configs/learn.py`.
+        config: A config to train by. By default, the network's own, or else `default_config`.
+        device: "cpu", "cuda", "cuda:N" or "mps". By default, a GPU that works or else the CPU.
     """
+    if not 0 <= seed < 2**32:
+        raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+    if memory is not None and memory < 0:
+        raise UserError(f"--memory must be 0 or more, not {memory}.")
+    if device is not None:
+        choose_device(device)
     folder = ModelFolder(model)
-    source = {
-        "labels": str(labels),
-        "species": list(species),
-        "images": str(images) if images else None,
-        "keypoint_map": str(keypoint_map) if isinstance(keypoint_map, Path) else keypoint_map,
-    }
-    taught = read_labels(labels, species=species, images=Path(images) if images else None)
-    with folder.locked(), tempfile.TemporaryDirectory(prefix="mmfauna-") as work_dir:
-        known = folder.describe() if folder.exists() else None
-        _check_names(taught, known)
-        settings = _config(folder, known, config)
-        settings.merge_from_dict(
-            {
-                "work_dir": work_dir,
-                "randomness.seed": seed,
-                "train_cfg": {"model_dir": str(folder.path), "holds_out": val is None},
-                "train_dataloader.dataset": source,
-                "val_dataloader.dataset": _val_source(val, source, taught) if val else source,
-            }
-        )
-        if memory is not None:
-            hook = {"type": "ExemplarMemoryHook", **(settings.default_hooks.get("memory") or {})}
-            settings.default_hooks.memory = hook | {"size": memory, "fraction": None}
-        build_runner(settings).train()
-        return StepReport.from_record(folder.describe().steps[-1])
+    taught = checked(read_labels(labels, species=species, images=images))
+    val_labels = _read_val(val, images, taught) if val else None
+    if taught.split:
+        notice(f"Learning from the {taught.split} split of {taught.source}.")
+
+    with folder.locked():
+        networks = folder.networks() if folder.exists() else {}
+        _check_species(taught, val_labels, list(_homes(networks)))
+        step = LearningStep(folder, val_labels, keypoint_map, seed, device)
+        plans = [
+            (name, names, step_config(networks.get(name), given, memory))
+            for name, (names, given) in _assign(taught, networks, config).items()
+        ]
+        for name, names, settings in plans:
+            step.run(name, taught.of_species(names), settings)
+    return _report(step, networks)
 
 
-def _config(folder: ModelFolder, known: Description | None, path: str | Path | None) -> Config:
-    """The recipe to follow, within the run-time settings of `learn`."""
-    config = load_config(shipped_config("_base_/pose_runtime.py"))
-    recipe: dict[str, Any] = {}
-    if known:
-        with folder.reading():
-            recipe = recipe_of(known.recipe)  # Whatever else a stranger's file holds is dropped.
-    if path or not known:
-        given = load_config(path or shipped_config("learn.py"))
-        if given.get("train_cfg", {}).get("type") != "IncrementalLoop":
-            raise UserError(f"{path} is not an incremental pose config. See configs/learn.py.")
-        recipe = recipe_of(given)
-        if not known:  # Only a new model starts from the config's initial weights.
-            recipe |= {"model": given.model, "load_from": given.get("load_from")}
-        elif any(recipe[part] != known.recipe[part] for part in ("model", "val_dataloader")):
+def default_config(labels: Labels) -> Path:
+    """The config for a new species, given its labels."""
+    return shipped_config("learn.py")
+
+
+def _assign(
+    labels: Labels, networks: Mapping[str, Network], config: str | Path | None
+) -> dict[str, tuple[list[str], Config | None]]:
+    """For each network that is to learn: its species in `labels`, and any config but its own."""
+    load, homes = cache(load_pose_config), _homes(networks)
+    assigned: dict[str, tuple[list[str], Config | None]] = {}
+    for species in labels.species:
+        if species in homes:
+            name, given = homes[species], load(config) if config else None
+        else:
+            chosen = load(config or default_config(labels.of_species([species])))
+            name = network_name(kind_of(chosen), species)
+            given = chosen if config or name not in networks else None
+        assigned.setdefault(name, ([], given))[0].append(species)
+    return assigned
+
+
+def _homes(networks: Mapping[str, Network]) -> dict[str, str]:
+    """The name of each species' network."""
+    return {s: name for name, network in networks.items() for s in network.description.species}
+
+
+def _read_val(path: str | Path, images: str | Path | None, taught: Labels) -> Labels:
+    """Validation labels that name no species are of the one that is taught."""
+    found = read_labels(path, images=images, split="val")
+    if found.split:
+        notice(f"Scoring on the {found.split} split of {found.source}.")
+    if found.species == (UNNAMED,) and len(taught.species) == 1:
+        return found.named(taught.species[0])
+    return found
+
+
+def _check_species(labels: Labels, val: Labels | None, known: Sequence[str]) -> None:
+    if UNNAMED in labels.species:
+        if known and UNNAMED not in known:
             raise UserError(
-                f"{path} describes another network or input than {folder.path} has. "
-                "Leave out --config, or start a new model folder."
+                f"{labels.source} does not name its species. Give --species NAME, with a new name "
+                f"or one that the model knows: {', '.join(known)}."
             )
-    config.merge_from_dict(recipe)
-    if known:
-        with folder.reading() as stored:
-            config.model = stored_model(known, stored)
-    config.train_cfg.type = "LearningLoop"
-    config.test_cfg = config.test_dataloader = config.test_evaluator = None
-    config.train_dataloader.dataset.split = config.val_dataloader.dataset.split = None
-    return config
-
-
-def _check_names(labels: Labels, known: Description | None) -> None:
-    if UNNAMED not in labels.species:
-        return
-    if known and UNNAMED not in known.species:
-        raise UserError(
-            f"{labels.source} does not name its species. Give --species NAME, with a new name "
-            f"or one that the model knows: {', '.join(known.species)}."
+        notice(
+            f"{labels.source} does not name its species, so it is called {UNNAMED!r} (--species)."
         )
-    notice(f"{labels.source} does not name its species, so it is called {UNNAMED!r} (--species).")
+    species = list(dict.fromkeys([*known, *labels.species]))
+    if val and not any(a.species in species and a.labelled.any() for a in val.animals):
+        raise UserError(
+            f"{val.source} has no labelled keypoint of {', '.join(species)}. "
+            f"Its species are: {', '.join(val.species)}."
+        )
 
 
-def _val_source(path: str | Path, train: Mapping[str, Any], taught: Labels) -> dict[str, Any]:
-    """Validation labels take the species' name and the keypoint map where those fit them."""
-    found = read_labels(path, images=Path(train["images"]) if train["images"] else None)
-    same_names = found.skeleton.keypoints == taught.skeleton.keypoints
-    return {
-        "labels": str(path),
-        "species": list(taught.species) if found.species == (UNNAMED,) else [],
-        "images": train["images"],
-        "keypoint_map": train["keypoint_map"] if same_names else None,
-    }
+def _report(step: LearningStep, networks: Mapping[str, Network]) -> StepReport:
+    """The trained networks' new scores, and the last scores of the other `networks`."""
+    scores = step.after.scores()
+    after = dict(scores.per_species) if scores else {}
+    scored = dict(scores.scored) if scores else {}
+    before, intervals, notes = {}, {}, step.after.all_notes()
+    for name in after:
+        old, new = step.before.of(name), step.after.of(name)
+        if len(old) == len(new):
+            before[name] = pooled_pck(old)
+            if interval := change_interval(old, new):
+                intervals[name] = interval
+    if few := [name for name in step.species if name not in {*after, *step.after.unfound}]:
+        notes.append(f"Too few pictures to score {', '.join(few)}. Give more, or --val.")
+
+    homes = _homes(networks)
+    if untouched := [name for name in homes if name not in step.species]:
+        notes.append(f"{', '.join(untouched)}: in another network, which this step left as it was.")
+    for name in untouched:
+        record = networks[homes[name]].description.steps[-1]
+        if name in record.per_species:
+            before[name] = after[name] = record.per_species[name]
+            scored[name] = record.scored[name]
+    species = tuple(dict.fromkeys([*homes, *step.species]))
+    return StepReport(
+        species, before, after, scored, intervals, scores, step.new_labels.scores(), notes
+    )

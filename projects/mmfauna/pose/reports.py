@@ -1,83 +1,83 @@
-"""What `learn` and `evaluate` return. All figures are in percent."""
+"""What `learn` returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from inc_animal_pose.evaluation.scores import Scores
 from inc_animal_pose.evaluation.tables import table
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A model's accuracy on some animals. As text, it is a table.
-
-    Attributes:
-        pck: PCK@0.05, pooled over the labelled keypoints of all species.
-        ap: COCO's keypoint AP, with the labelled boxes given.
-        per_species: PCK@0.05 of each species.
-        per_keypoint: PCK@0.05 of each keypoint that has labels.
-        scored: How many animals of each species there were.
-    """
-
-    pck: float
-    ap: float
-    per_species: Mapping[str, float]
-    per_keypoint: Mapping[str, float]
-    scored: Mapping[str, int]
-
-    def __str__(self) -> str:
-        species = [[name, self.scored[name], value] for name, value in self.per_species.items()]
-        species.append(["all", sum(self.scored.values()), self.pck])
-        by_keypoint = table(list(self.per_keypoint.items()), ["keypoint", "PCK@0.05"])
-        by_species = table(species, ["species", "animals", "PCK@0.05"])
-        return f"{by_keypoint}\n\n{by_species}\n\nOKS AP: {self.ap:.1f}"
-
-
-@dataclass(frozen=True)
 class StepReport:
-    """What one step of `learn` did to each species. As text, it is a table.
+    """What `learn` did to each species. As text, it is a table. PCK is in percent.
 
     Attributes:
         species: All that the model knows now.
         before: PCK@0.05 before the step, of the species that it knew and that could be scored.
         after: PCK@0.05 after it, on the same animals, and on those of new species.
         scored: How many animals of each species those were.
+        intervals: A 95% interval for each change in PCK.
+        scores: All the scores after the step, of the networks that it trained.
+        new_labels: The scores before the step on its new or corrected labels of known species.
+        notes: How each species was scored, or why it was not.
     """
 
     species: tuple[str, ...]
     before: Mapping[str, float]
     after: Mapping[str, float]
     scored: Mapping[str, int]
-
-    @classmethod
-    def from_record(cls, step: Mapping[str, Any]) -> "StepReport":
-        return cls(tuple(step["species"]), step["before"], step["per_species"], step["scored"])
+    intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    scores: Scores | None = None
+    new_labels: Scores | None = None
+    notes: Sequence[str] = ()
 
     @property
     def changes(self) -> dict[str, float]:
-        """`after` less `before`, to one decimal."""
+        """`after` less `before`, to one decimal. Adding zero turns -0.0 into 0.0."""
         return {name: round(self.after[name] - was, 1) + 0.0 for name, was in self.before.items()}
 
+    @property
+    def worse(self) -> list[str]:
+        """The species whose PCK fell by more than chance explains."""
+        return [name for name, (_, high) in self.intervals.items() if high < 0]
+
     def __str__(self) -> str:
-        changes = self.changes
-        signed = {name: f"{change:+.1f}" for name, change in changes.items()}
-        rows = [
-            [
-                name,
-                self.scored.get(name, 0),
-                *(c.get(name) for c in (self.before, self.after, signed)),
-            ]
-            for name in self.species
-        ]
-        lines = [
-            f"{name} got worse, by {-change:.1f} points on {self.scored[name]} animals."
-            for name, change in changes.items()
-            if change < 0
-        ]
-        if changes and not lines:
-            lines = ["No species got worse."]
-        if unscored := [name for name in self.species if name not in self.after]:
-            lines.append(f"Too few pictures to score {', '.join(unscored)}. Give more, or --val.")
-        return "\n".join(
-            [table(rows, ["PCK@0.05", "animals", "before", "after", "change"]), *lines]
+        headers = ["PCK@0.05", "animals", "before", "after", "change", "95% interval"]
+        rows = table(
+            list(map(self._row, self.species)), [*headers, "error (px)", "missed", "extra"]
         )
+        verdicts = [
+            f"{name} got worse, by {-self.changes[name]:.1f} points on {self.scored[name]} animals."
+            for name in self.worse
+        ]
+        if self.intervals and not verdicts:
+            verdicts = ["No species that was scored got measurably worse."]
+        return "\n".join([rows, *self.notes, *self._new_label_lines(), *verdicts])
+
+    def _row(self, name: str) -> list[object]:
+        change, interval, scores = self.changes.get(name), self.intervals.get(name), self.scores
+        details = (
+            (scores.error_px_per_species, scores.missed, scores.extra) if scores else ({},) * 3
+        )
+        return [
+            name,
+            self.scored.get(name, 0),
+            self.before.get(name),
+            self.after.get(name),
+            None if change is None else f"{change:+.1f}",
+            None if interval is None else "{:+.1f} to {:+.1f}".format(*interval),
+            *(detail.get(name) for detail in details),
+        ]
+
+    def _new_label_lines(self) -> list[str]:
+        if not (scores := self.new_labels):
+            return []
+        lines = []
+        for name, pck in scores.per_species.items():
+            error = scores.error_px_per_species.get(name)
+            facts = [f"PCK {pck:.1f}", *([] if error is None else [f"error {error:.1f} px"])]
+            lines.append(
+                f"{name}, on {scores.scored[name]} newly labelled animals before it learned them: "
+                f"{', '.join(facts)}, {scores.missed[name]} missed."
+            )
+        return lines

@@ -14,8 +14,8 @@ from mmfauna_runtime.running import build_runner
 def outcome(work_dir):
     """The metrics less their times, and the exemplars."""
     steps = json.loads((work_dir / "metrics.json").read_text())["steps"]
-    with ModelFolder(work_dir / "model").reading() as stored:
-        keys = [crop.key for crop in Learned.read(stored).memory.crops]
+    memory = Learned.read(ModelFolder(work_dir / "model").network()).memory
+    keys = [crop.key for crop in memory.crops]
     return [step | {"seconds": None} for step in steps], keys
 
 

@@ -24,10 +24,10 @@ def finish(*processes):
 
 def stored(model):
     """The bytes of the weights and the memory, and the records less their times."""
-    folder = ModelFolder(model)
-    with folder.reading() as step:
-        tensors = {file.name: file.read_bytes() for file in step.glob("*.safetensors")}
-    return tensors, [step | {"seconds": None} for step in folder.describe().steps]
+    network = ModelFolder(model).network()
+    files = {name: file for name, file in network.files.items() if name.endswith("safetensors")}
+    records = [step.to_dict() | {"seconds": None} for step in network.description.steps]
+    return {name: file.read_bytes() for name, file in files.items()}, records
 
 
 def run_script(script, *arguments):

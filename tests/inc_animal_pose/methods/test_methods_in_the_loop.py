@@ -26,10 +26,9 @@ COMBINATIONS = [
 def train(config):
     """The record of each step less its time, and the files of tensors in the model folder."""
     build_runner(config).train()
-    folder = ModelFolder(f"{config.work_dir}/model")
-    with folder.reading() as step:
-        tensors = {file.name: file.read_bytes() for file in step.glob("*.safetensors")}
-    return [record | {"seconds": None} for record in folder.describe().steps], tensors
+    network = ModelFolder(f"{config.work_dir}/model").network()
+    tensors = {n: f.read_bytes() for n, f in network.files.items() if n.endswith("safetensors")}
+    return [record.to_dict() | {"seconds": None} for record in network.description.steps], tensors
 
 
 @pytest.mark.parametrize(("method", "selector", "augmentation"), COMBINATIONS)
@@ -69,8 +68,8 @@ def test_stored_state_survives_new_keypoints(tmp_path, quadrupeds, tiny_config, 
 
     mmfauna.learn(quadrupeds / "train.json", tmp_path / "model", species=["fox"], config=config)
     mmfauna.learn(tmp_path / "more.json", tmp_path / "model", species=["zebra"])
-    with ModelFolder(tmp_path / "model").reading() as stored:
-        lengths = {len(tensor) for tensor in Learned.read(stored).state.values()}
+    state = Learned.read(ModelFolder(tmp_path / "model").network()).state
+    lengths = {len(tensor) for tensor in state.values()}
     assert lengths >= ({17, 18} if method == "DERPP" else {18 * 2**2})
 
 

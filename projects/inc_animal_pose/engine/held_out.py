@@ -1,0 +1,191 @@
+"""Taking a step's labels in: newer labels replace older ones, and some pictures are held out."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inc_animal_pose.datasets.crop import Crop, cut_crops, whole_pictures
+from inc_animal_pose.datasets.framing import as_scored
+from inc_animal_pose.datasets.pipeline import resolution
+from inc_animal_pose.storage.learned import Learned
+from inc_animal_pose.storage.network import Description
+from mmfauna_data.errors import UserError
+from mmfauna_data.fingerprint import Fingerprint, FingerprintIndex
+from mmfauna_data.images import decode_image
+from mmfauna_data.labels import Animal, Labels, Picture, Skeleton, split_labels
+from mmfauna_data.progress import notice
+
+#: The share of a species' pictures that is held out, if it has `ENOUGH_PICTURES`.
+HELD_OUT_SHARE, ENOUGH_PICTURES = 0.1, 20
+#: About this many animals of a species are enough, if they are in `FEWEST_PICTURES` or more.
+ENOUGH_ANIMALS, FEWEST_PICTURES = 24, 5
+#: The most fingerprints that are kept of a species with no held-out pictures.
+_MOST_FINGERPRINTS = 200
+
+
+@dataclass(frozen=True)
+class StoredPicture(Picture):
+    """A held-out image. Crops that came from one picture have one `name`. See `Crop.scale`."""
+
+    image: bytes = field(default=b"", repr=False)
+    scale: float | None = None
+
+    def read(self) -> NDArray[np.uint8]:
+        return decode_image(self.image)
+
+    def _measure(self) -> tuple[int, int]:
+        return self.fingerprint.size
+
+
+class _PictureIndex:
+    """Recognises the pictures of some labels by what a model folder stores of a picture."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._animals = labels.by_picture()
+        self._pictures = labels.pictures
+        self._index = FingerprintIndex(picture.fingerprint for picture in labels.pictures)
+        self._format_1: dict[str, list[Picture]] = {}
+        for picture in labels.pictures:
+            digest = hashlib.sha256(picture.overview[1].tobytes()).hexdigest()[:16]
+            self._format_1.setdefault(digest, []).append(picture)
+
+    def find(self, stored: Iterable[str]) -> list[Picture]:
+        """The pictures that are the same as any of the `stored` ones."""
+        found = []
+        for text in dict.fromkeys(stored):
+            try:
+                found += [self._pictures[i] for i in self._index.find(Fingerprint.from_text(text))]
+            except ValueError:
+                found += self._format_1.get(text, [])
+        return found
+
+    def relabelled(self, crop: Crop) -> list[Animal]:
+        """The animals that the labels give for the crop's picture and species, if any."""
+        for picture in self.find([crop.picture]):
+            if animals := [a for a in self._animals[picture] if a.species == crop.species]:
+                return animals
+        return []
+
+
+def take_in(
+    learned: Learned, labels: Labels, val: Labels | None, seed: int
+) -> tuple[Learned, Labels]:
+    """Bring the memory and the held-out animals up to date. Return them, and what to train on.
+
+    `labels` and `val` are on the skeleton of `learned`. With `val`, all of `labels` is trained on.
+    """
+    index = _PictureIndex(labels)
+    earlier = [crop.picture for crop in learned.memory.crops]
+    earlier += [picture for pictures in learned.trained_on.values() for picture in pictures]
+    trained_before = set(index.find(earlier))
+    exemplars = tuple(crop for crop in learned.memory.crops if not index.relabelled(crop))
+
+    if val is None:
+        held_out = _corrected(learned.held_out, labels, index, learned.description)
+        for name in labels.species:
+            if all(crop.species != name for crop in held_out):
+                own = [a for a in labels.animals if a.species == name]
+                unseen = labels.keeping(a for a in own if a.picture not in trained_before)
+                held_out += _stored(_spared(unseen, seed), learned.description)
+        # A picture is barred for every species, as its animal may come again under another name.
+        barred = set(index.find(crop.picture for crop in held_out))
+        training = labels.keeping(a for a in labels.animals if a.picture not in barred)
+        if not training.animals:
+            raise UserError(f"Every picture in {labels.source} is held out. Give more labels.")
+    else:
+        held_out, training = _from_validation(learned, val, index, seed), labels
+
+    trained_on = {}
+    for name in learned.description.species.keys() - {crop.species for crop in held_out}:
+        pictures = dict.fromkeys(a.picture for a in training.animals if a.species == name)
+        texts = [picture.fingerprint.to_text() for picture in list(pictures)[:_MOST_FINGERPRINTS]]
+        texts += learned.trained_on.get(name, ())
+        trained_on[name] = list(dict.fromkeys(texts))[:_MOST_FINGERPRINTS]
+    learned = replace(
+        learned,
+        memory=replace(learned.memory, crops=exemplars),
+        held_out=tuple(held_out),
+        trained_on=dict(sorted(trained_on.items())),
+        label_digests=learned.label_digests | set(map(label_digest, labels.animals)),
+    )
+    return learned, training
+
+
+def label_digest(animal: Animal) -> str:
+    """Identifies an animal's labelled points, whatever its picture's file or its species."""
+    points = np.rint(animal.keypoints[animal.labelled] * 10).astype("<i8")
+    return hashlib.sha256(points.tobytes()).hexdigest()[:12]
+
+
+def few_pictures(labels: Labels, seed: int) -> Labels:
+    """Random whole pictures of one species' labels, until they hold enough animals to score."""
+    groups = list(labels.by_picture().values())
+    chosen: set[Animal] = set()
+    for count, index in enumerate(np.random.default_rng(seed).permutation(len(groups))):
+        if len(chosen) >= ENOUGH_ANIMALS and count >= FEWEST_PICTURES:
+            break
+        chosen.update(groups[index])
+    return labels.keeping(animal for animal in labels.animals if animal in chosen)
+
+
+def as_labels(crops: Sequence[Crop], skeleton: Skeleton) -> Labels:
+    """Held-out animals as labels, in pictures that need no file."""
+    source, animals = Path("held-out"), []
+    for crop in crops:
+        name = hashlib.sha256(crop.picture.encode()).hexdigest()[:16]
+        picture = StoredPicture(source, name, image=crop.image, scale=crop.scale)
+        facts = crop.box, crop.keypoints, crop.labelled, crop.boxed, crop.individual
+        animals.append(Animal(picture, crop.species, *facts))
+    pictures = dict.fromkeys(animal.picture for animal in animals)
+    return Labels(source, skeleton, tuple(pictures), tuple(animals))
+
+
+def _spared(labels: Labels, seed: int) -> Labels:
+    """The part of one species' labels to hold out, which is none of too few pictures."""
+    pictures = len(labels.pictures)
+    if pictures < ENOUGH_PICTURES:
+        return labels.keeping(())
+    enough = max(ENOUGH_ANIMALS / len(labels.animals), FEWEST_PICTURES / pictures)
+    return split_labels(labels, min(HELD_OUT_SHARE, enough), seed)[1]
+
+
+def _stored(labels: Labels, description: Description) -> list[Crop]:
+    """The animals as they are kept for scoring: with all the pixels that `predict` would use."""
+    labels = as_scored(labels)
+    if description.kind != "photo":
+        return whole_pictures(labels)
+    boxed = labels.keeping(animal for animal in labels.animals if animal.boxed)
+    unboxed = labels.keeping(animal for animal in labels.animals if not animal.boxed)
+    size = resolution(description.recipe["val_dataloader"]["dataset"]["pipeline"])
+    return [*cut_crops(boxed, size), *whole_pictures(unboxed)]
+
+
+def _corrected(
+    held_out: Sequence[Crop], labels: Labels, index: _PictureIndex, description: Description
+) -> list[Crop]:
+    """The held-out animals, with those of any picture in `labels` as they are labelled there."""
+    newer = {crop: index.relabelled(crop) for crop in held_out}
+    replacements = dict.fromkeys(animal for animals in newer.values() for animal in animals)
+    kept = [crop for crop in held_out if not newer[crop]]
+    return kept + _stored(labels.keeping(replacements), description)
+
+
+def _from_validation(learned: Learned, val: Labels, index: _PictureIndex, seed: int) -> list[Crop]:
+    """Release what is now trained on, and keep a few of `val` for each species that has none."""
+    val_index = _PictureIndex(val)
+    in_labels = {a for a in val.animals if index.find([a.picture.fingerprint.to_text()])}
+    if in_labels:
+        notice(f"{len(in_labels)} validation animals are in pictures that are also trained on.")
+    untrained = [crop for crop in learned.held_out if not index.find([crop.picture])]
+    held_out = _corrected(untrained, val, val_index, learned.description)
+    remembered = set(val_index.find(crop.picture for crop in learned.memory.crops))
+    for name in val.species:
+        if all(crop.species != name for crop in held_out):
+            own = [a for a in val.animals if a.species == name and a not in in_labels]
+            unseen = val.keeping(a for a in own if a.picture not in remembered)
+            held_out += _stored(few_pictures(unseen, seed), learned.description)
+    return held_out
