@@ -18,17 +18,18 @@ from tabulate import tabulate
 import glvm_det.plugin  # noqa: F401
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from glvm_det.datasets.voc import read_voc_split
-from glvm_det.deep.lesson import THRESHOLD
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
-from glvm_det.evaluation.errors import false_positive_shares
-from glvm_det.evaluation.precision import Matches, Scored, average_precision, match_detections
+from glvm_det.evaluation.false_positives import false_positive_shares
+from glvm_det.evaluation.voc_ap import Matches, ScoredBoxes, average_precision, match_detections
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.storage import save_detector
+from glvm_det.training.backbone.adapter import THRESHOLD
 from glvm_det.training.pyramids import Pyramids
+from glvm_det.training.ranks import Ranks
 from glvm_det.training.recipe import Recipe
-from glvm_det.training.trainer import train_class
+from glvm_det.training.trainer import ClassInputs, train_class
 from mmfauna.detection.box_labels import read_boxes
 from mmfauna_data.files import read_json, write_json
 from mmfauna_data.images import read_image
@@ -46,7 +47,7 @@ class Run:
     """Each class's detections in each of some images, and CPU seconds."""
 
     images: Images
-    found: dict[str, list[Scored]]
+    found: dict[str, list[ScoredBoxes]]
     seconds: float
 
     @property
@@ -84,7 +85,7 @@ class Bench:
             write_json(path, {"found": plain, "seconds": run.seconds}, indent=None)
         stored = read_json(path)
         tables = {k: [np.reshape(t, (-1, 5)) for t in v] for k, v in stored["found"].items()}
-        found = {k: [Scored(t[:, :4], t[:, 4]) for t in v] for k, v in tables.items()}
+        found = {k: [ScoredBoxes(t[:, :4], t[:, 4]) for t in v] for k, v in tables.items()}
         return Run(images, found, stored["seconds"])
 
     def run(
@@ -102,10 +103,10 @@ class Bench:
             models: list[PartModel] = []
             start = time.process_time()
             for name, images in train.items():
-                lesson = self.backbone.lesson(name, images, models, recipe)
-                pyramids = Pyramids(lesson.features)
-                model = train_class(name, lesson.images, pyramids, recipe, lesson.known)
-                models.append(lesson.finish(model, pyramids))
+                inputs = ClassInputs(images, Pyramids(self.backbone.features), models)
+                inputs = self.backbone.adapt(name, inputs, recipe, Ranks())
+                model = train_class(name, inputs.images, inputs.pyramids, recipe, inputs.known)
+                models.append(inputs.finish(model))
             seconds = (time.process_time() - start) / len(models)
             if label == "default":
                 detector = Detector(self.backbone.features, tuple(models))
@@ -114,9 +115,9 @@ class Bench:
 
         return self.kept(label, test, compute)
 
-    def detect(self, models: Sequence[PartModel], images: Images) -> dict[str, list[Scored]]:
+    def detect(self, models: Sequence[PartModel], images: Images) -> dict[str, list[ScoredBoxes]]:
         detector = Detector(self.backbone.features, tuple(models))
-        found: dict[str, list[Scored]] = {name: [] for name in detector.names}
+        found: dict[str, list[ScoredBoxes]] = {name: [] for name in detector.names}
         for image in images:
             pixels = read_image(image.path)
             pyramid = resampled_pyramid(self.backbone.cells(pixels), pixels.shape[:2])
@@ -124,7 +125,7 @@ class Bench:
             for name, results in found.items():
                 own = [one for one in detections if one.name == name]
                 boxes = np.reshape([one.box for one in own], (-1, 4))
-                results.append(Scored(boxes, np.array([one.score for one in own])))
+                results.append(ScoredBoxes(boxes, np.array([one.score for one in own])))
         return found
 
 
@@ -182,7 +183,7 @@ def boxes(bench: Bench, seeds: int = 1) -> list[Row]:
 
 def poses(bench: Bench) -> list[Row]:
     """Labels as pose files have them: no background images, and perhaps skipped animals."""
-    frames = read_boxes(DATA / "openfield", "mouse", None, bench.work_dir)
+    frames = read_boxes(DATA / "openfield", "mouse", None)
     runs = {"mouse": bench.run("mouse", {"mouse": frames[:80:4]}, frames[84::2])}
     shown = [image for image in bench.train if len(image.boxes_of("cow", difficult=False))]
     for label, complete in (("cow, taken as complete", True), ("cow, as poses", False)):
@@ -218,7 +219,7 @@ def detr(bench: Bench, step: int = 8) -> list[Row]:
 
         processor = transformers.AutoImageProcessor.from_pretrained(DETR)
         network = transformers.AutoModelForObjectDetection.from_pretrained(DETR).eval()
-        found: dict[str, list[Scored]] = {name: [] for name in CLASSES}
+        found: dict[str, list[ScoredBoxes]] = {name: [] for name in CLASSES}
         start = time.process_time()
         for image in images:
             pixels = read_image(image.path)
@@ -226,7 +227,9 @@ def detr(bench: Bench, step: int = 8) -> list[Row]:
             (result,) = processor.post_process_object_detection(outputs, 0, [pixels.shape[:2]])
             for name, results in found.items():
                 own = result["labels"] == network.config.label2id[name]
-                results.append(Scored(result["boxes"][own].numpy(), result["scores"][own].numpy()))
+                results.append(
+                    ScoredBoxes(result["boxes"][own].numpy(), result["scores"][own].numpy())
+                )
         return Run(images, found, (time.process_time() - start) / len(images))
 
     reference = bench.kept("detr", images, compute)

@@ -19,11 +19,10 @@ from glvm_det.datasets.coco import read_coco_boxes
 from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.datasets.pets import read_pet_heads
 from glvm_det.datasets.voc import read_voc_split
-from glvm_det.engine.progress import Progress, ProgressFile
+from glvm_det.engine.resume import ResumeFile, RunState
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
-from glvm_det.evaluation.errors import KINDS, VOC_ANIMALS, false_positive_shares
-from glvm_det.evaluation.plots import plot_pr_curves
-from glvm_det.evaluation.precision import Matches, Scored, match_detections
+from glvm_det.evaluation.false_positives import KINDS, VOC_ANIMALS, false_positive_shares
+from glvm_det.evaluation.voc_ap import Matches, ScoredBoxes, match_detections, plot_pr_curves
 from glvm_det.features.hog import HogFeatures
 from glvm_det.generated import CLASSES, write_lookalikes
 from glvm_det.parts.detector import Detector
@@ -34,6 +33,7 @@ from glvm_det.training.trainer import ClassTrainer
 from mmfauna_data.files import read_json, write_json
 from mmfauna_data.images import read_image
 from mmfauna_data.progress import notice
+from mmfauna_runtime.running import load_config
 
 DATA = Path(os.environ.get("MMFAUNA_DATA", "data"))
 DETECTIONS_PER_IMAGE = 20
@@ -59,8 +59,9 @@ class Study:
         return self.folder / f"{name}-{model}.{suffix}"
 
 
-def open_study(data: str, folder: Path, seed: int) -> Study:
-    recipe = Recipe(seed=seed)
+def open_study(data: str, folder: Path, seed: int, paper: bool) -> Study:
+    settings = load_config("configs/_base_/hog_paper.py").train_cfg.recipe if paper else {}
+    recipe = Recipe.of({**settings, "seed": seed})
     if data == "voc":
         splits = DATA / "VOCdevkit/VOC2007/ImageSets/Main"
         train, test = (read_voc_split(splits / name) for name in ("train.txt", "val.txt"))
@@ -90,17 +91,19 @@ def train(study: Study, name: str, model: str, pyramids: Pyramids) -> None:
     others = [other for other in study.classes if other != name and start == "lookalike"]
     known = [load_detector(study.file(other, "8+0")).models[0] for other in others]
     roots = len(recipe.root_rounds)
-    stages = {roots: "roots", roots + len(recipe.part_rounds): f"{positive}-parts"}
+    stages = {roots: "roots"}
+    if recipe.part_rounds:
+        stages[roots + len(recipe.part_rounds)] = f"{positive}-parts"
 
     snapshot, began = None, time.process_time()
     if shared := [s for s in stages.values() if study.file(name, s, "json").exists()]:
-        snapshot = ProgressFile(study.file(name, shared[-1]), {}).read().snapshot
+        snapshot = ResumeFile(study.file(name, shared[-1]), {}).read().snapshot
         began -= read_json(study.file(name, shared[-1], "json"))
     trainer = ClassTrainer(name, study.train, pyramids, recipe, known, snapshot=snapshot)
     while not trainer.finished:
         notice(f"{name} {model}: {trainer.run_round()}, {time.process_time() - began:.0f} s")
         if stage := stages.get(trainer.rounds):
-            ProgressFile(study.file(name, stage), {}).write(Progress((), trainer.snapshot()))
+            ResumeFile(study.file(name, stage), {}).write(RunState((), trainer.snapshot()))
             write_json(study.file(name, stage, "json"), time.process_time() - began)
     save_detector(Detector(HogFeatures(), (trainer.result(),)), study.file(name, model))
     write_json(study.file(name, model, "json"), time.process_time() - began)
@@ -123,7 +126,7 @@ def matches(study: Study, name: str, model: str) -> Matches:
     tables = [
         np.reshape(rows, (-1, 5)) for rows in read_json(study.file(name, model, "found.json"))
     ]
-    return match_detections(study.test, [Scored(t[:, :4], t[:, 4]) for t in tables], name)
+    return match_detections(study.test, [ScoredBoxes(t[:, :4], t[:, 4]) for t in tables], name)
 
 
 def report(study: Study, names: Sequence[str], models: Sequence[str]) -> None:
@@ -150,8 +153,10 @@ def main() -> None:
     parser.add_argument("--classes", nargs="+")
     parser.add_argument("--models", nargs="+", help="such as 8+0, 6+2, 6+2,root or 7+1,lookalike")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--paper", action="store_true", help="use the paper's recipe, not ours")
     args = parser.parse_args()
-    study = open_study(args.data, args.work_dir / f"{args.data}-{args.seed}", args.seed)
+    folder = args.work_dir / f"{args.data}-{'paper-' if args.paper else ''}{args.seed}"
+    study = open_study(args.data, folder, args.seed, args.paper)
     names, models = args.classes or study.classes, args.models or MODELS[args.data]
     for name in names:
         pyramids = Pyramids(HogFeatures(interval=5))

@@ -1,12 +1,12 @@
 """Generated pictures of a target, and of a look-alike that differs only by a mark that moves."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmfauna_data.files import write_json
+from glvm_det.datasets.coco import write_coco_boxes
+from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from mmfauna_data.images import write_image
 
 CLASSES = ("plain", "marked")
@@ -21,23 +21,20 @@ def write_lookalikes(folder: Path, count: int, seed: int = 0) -> Path:
     Both classes have the same body and a coat of random strokes. A marked one also has a ring.
     """
     random = np.random.default_rng(seed)
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
+    images = []
     for index in range(count):
         picture = Image.fromarray(random.integers(150, 170, (_HEIGHT, 2 * _CELL), np.uint8))
+        boxes = []
         for place, label in enumerate(random.permutation(2).tolist()):
-            x, y = (random.integers(-6, 7, 2) + np.array([2 * place + 1, 1]) * _CELL // 2).tolist()
+            dx, dy = random.integers(-6, 7, 2).tolist()
+            x, y = place * _CELL + _CELL // 2 + dx, _CELL // 2 + dy
             _draw_animal(ImageDraw.Draw(picture), x, y, CLASSES[label] == "marked", random)
-            box = [x - _BODY, y - _BODY, 2 * _BODY, 2 * _BODY]
-            annotations.append(
-                {"id": len(annotations), "image_id": index, "category_id": label, "bbox": box}
-            )
-        images.append({"id": index, "file_name": f"{index:04}.png"})
-        write_image(folder / images[-1]["file_name"], np.array(picture.convert("RGB")))
-    categories = [{"id": label, "name": name} for label, name in enumerate(CLASSES)]
-    path = folder / "labels.json"
-    write_json(path, {"images": images, "annotations": annotations, "categories": categories})
-    return path
+            boxes.append(LabelledBox(CLASSES[label], (x - _BODY, y - _BODY, x + _BODY, y + _BODY)))
+        path = folder / f"{index:04}.png"
+        write_image(path, np.array(picture.convert("RGB")))
+        images.append(LabelledImage.of(path, boxes))
+    write_coco_boxes(folder / "labels.json", images)
+    return folder / "labels.json"
 
 
 def _draw_animal(

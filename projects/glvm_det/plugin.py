@@ -3,6 +3,6 @@
 import glvm_det.datasets.registered
 import glvm_det.engine.loop
 import glvm_det.evaluation.metric
-import glvm_det.models.backbone_pyramid
+import glvm_det.models.backbones
 import glvm_det.models.checkpoints
 import glvm_det.models.part_detector  # noqa: F401

@@ -14,16 +14,16 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-import glvm_det.compiling  # noqa: F401
+from glvm_det.compiling import compiled
 
 LANES = 16
 """The floats in the widest register. Arrays read in vectors are padded to a multiple of it."""
 
 REGISTER = LANES if binding.get_host_cpu_features().get("avx512f") else LANES // 2
-"""The floats in a vector of which this CPU holds at least 16 in its registers."""
+"""The floats in a vector that is narrow enough for 16 of them to fit in this CPU's registers."""
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-"""Compiles a function once, keeps it on disk, and lets other threads run meanwhile."""
+kernel = compiled(error_model="numpy")
+"""Compiles a function in which a division by zero gives inf or NaN, as it does in NumPy."""
 
 inlined = njit(_nrt=False, forceinline=True, error_model="numpy")
 """Compiles a helper into its callers, without reference counts, which would outweigh its work."""
@@ -92,7 +92,11 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = _Vector(lanes.literal_value)
-    return vector(types.float32, lanes), lambda _c, build, _s, args: _repeat(build, args[0], vector)
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return _repeat(builder, args[0], vector)
+
+    return vector(types.float32, lanes), generate
 
 
 @intrinsic

@@ -1,15 +1,20 @@
 import json
 import os
+import runpy
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
+import mmfauna
+from glvm_det.parts.detector import Detector
 from mmfauna.cli import main
 from mmfauna_data.images import read_image
 
@@ -26,6 +31,10 @@ def folder(repo, tmp_path, monkeypatch):
 def detect(*arguments):
     main(["detect", "--model", "model", "--out", "found.json", *arguments])
     return json.loads(Path("found.json").read_text())
+
+
+def all_files():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 def boxes(found):
@@ -99,6 +108,10 @@ def test_folders_keep_their_order_and_names_on_threads():
         ("model", "model is not a readable image"),
         ("shapes.png --render .", "shapes.png is also an input"),
         ("shapes.png --draw-model shapes.png", "shapes.png is also an input"),
+        ("shapes.png --out labels.json", "labels.json exists, and is not an unchanged result"),
+        ("shapes.png --render mine", "shapes.png exists, and is not an unchanged result"),
+        ("shapes.png --draw-model mine/shapes.png", "is not an unchanged result"),
+        ("shapes.png --draw-model model.pdf", "End --draw-model in .png"),
         ("shapes.png --out found.csv", "End --out in .json"),
         ("shapes.png --model shapes.png", "shapes.png is not a usable detector"),
         ("shapes.png --model model", "as an earlier model does"),
@@ -109,12 +122,91 @@ def test_folders_keep_their_order_and_names_on_threads():
 )
 def test_a_mistake_exits_2_and_changes_nothing(arguments, message, capsys):
     Path("empty").mkdir()
-    before = Path("shapes.png").read_bytes()
+    Path("mine").mkdir()
+    Path("mine/shapes.png").write_text("a recording")
+    Path("labels.json").write_text('{"images": [], "annotations": [], "categories": []}')
+    before = all_files()
     with pytest.raises(SystemExit, match="2"):
         detect(*arguments.split())
     assert message in capsys.readouterr().err
-    assert Path("shapes.png").read_bytes() == before
+    assert all_files() == before
+
+
+@pytest.fixture
+def photos():
+    Path("photos").mkdir()
+    for index in range(6):
+        Image.open("shapes.png").crop((0, 0, 240 - 9 * index, 112)).save(f"photos/{index}.jpg")
+    return ["photos", "--threads", "1", "--render", "photos/drawn"]
+
+
+def test_a_truncated_image_costs_only_itself(photos, capsys):
+    Path("photos/2.jpg").write_bytes(Path("photos/2.jpg").read_bytes()[:900])
+    found = detect(*photos)
+    assert [image["file_name"][7] for image in found["images"]] == list("01345")
+    assert len(boxes(found)) >= 5
+    assert "2.jpg is not a readable image" in capsys.readouterr().err.replace("photos/", "")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_goes_on_to_the_same_bytes(photos, how, forked, monkeypatch):
+    detect(*photos)
+    unbroken = all_files()
+    Path("found.json").unlink()
+    shutil.rmtree("photos/drawn")
+
+    def interrupted():
+        save = Image.Image.save
+
+        def save_or_stop(image, path, **options):
+            save(image, path, **options)
+            if len(list(Path("photos/drawn").glob("[0-9].jpg"))) == 3:
+                signal.raise_signal(how)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        Image.Image.save = save_or_stop
+        detect(*photos)
+
+    forked(interrupted).join(60)
     assert not Path("found.json").exists()
+    search, searched = Detector.detect, []
+    monkeypatch.setattr(Detector, "detect", lambda *a, **k: searched.append(1) or search(*a, **k))
+    detect(*photos)
+    assert len(searched) == 2
+    assert all_files() == unbroken
+
+
+@pytest.mark.parametrize("change", ["threshold", "image"])
+def test_unfinished_work_is_not_used_after_a_change(photos, change, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("glvm_det.parts.drawing.draw_detections", lambda *_: sys.exit(1))
+        with pytest.raises(SystemExit):
+            detect(*photos)
+    if change == "image":
+        Image.new("RGB", (240, 112)).save("photos/0.jpg")
+    found = detect(*photos, *(["--threshold", "2"] if change == "threshold" else []))
+    assert 1 not in [annotation["image_id"] for annotation in found["annotations"]]
+
+
+def test_python_takes_the_options_of_the_command(photos):
+    expected = detect("photos", "--threshold", "0.8", "--no-box-regression")
+    options = dict(threshold=0.8, box_regression=False, render="drawn", draw_model="model.png")
+    for detector in ("model", mmfauna.open_detector("model")):
+        results = mmfauna.detect("photos", detector, out="python.json", threads=2, **options)
+        assert json.loads(Path("python.json").read_text()) == expected
+        assert [len(results), len(list(Path("drawn").iterdir()))] == [6, 6]
+
+
+def test_a_named_video_is_searched_frame_by_frame():
+    with av.open("clip.avi", "w") as video:
+        stream = video.add_stream("ffv1", 10, width=240, height=112, pix_fmt="bgr0")
+        frames = [av.VideoFrame.from_ndarray(read_image("shapes.png")) for _ in range(2)]
+        for frame in (*frames, None):
+            video.mux(stream.encode(frame))
+    found = detect("clip.avi", "--render", "drawn")
+    assert [image["frame_id"] for image in found["images"]] == [0, 1]
+    assert boxes(found) == 2 * BOXES
+    assert Path("drawn/clip.avi/000001.jpg").exists()
 
 
 def test_release5_models_run_together_without_torch_or_noise(data_root):
@@ -134,6 +226,20 @@ def test_a_first_run_says_once_that_it_compiles(tmp_path):
     command, cache = [sys.executable, "-c", code], {"NUMBA_CACHE_DIR": str(tmp_path)}
     runs = [subprocess.run(command, capture_output=True, env=os.environ | cache) for _ in range(2)]
     assert [run.stderr.count(b"Compiling") for run in runs] == [1, 0]
+
+
+def test_kernels_run_where_their_code_cannot_be_kept(tmp_path, monkeypatch):
+    # Permissions do not stop root, so a file stands where each cache folder would go.
+    Path("__pycache__").touch()
+    for name in ("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "__pycache__"))
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    monkeypatch.setattr("glvm_det.compiling._listener.message", "")
+    source = "from glvm_det.simd import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
+    Path("kernels.py").write_text(source)
+    double = runpy.run_path(str(tmp_path / "kernels.py"))["double"]
+    assert double(21) == 42
+    assert double.stats.cache_path is None
 
 
 @pytest.mark.cuda

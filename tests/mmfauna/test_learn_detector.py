@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from glvm_det.datasets.coco import read_coco_boxes, write_coco_boxes
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
-from glvm_det.evaluation.precision import Scored, average_precision, match_detections
+from glvm_det.evaluation.voc_ap import ScoredBoxes, average_precision, match_detections
 from glvm_det.features.hog import HogFeatures
 from glvm_det.parts.storage import load_detector
 from inc_animal_pose.generated import write_quadrupeds
@@ -19,6 +19,7 @@ from mmfauna.cli import main
 from mmfauna.detection.box_labels import read_boxes
 from mmfauna_data.boxes import box_iou
 from mmfauna_data.images import read_image
+from mmfauna_data.labels.read import read_labels
 from mmfauna_runtime.running import build_runner, load_config
 
 TESTS = Path(__file__).parents[1]
@@ -53,7 +54,7 @@ def detections(model, images, name, threshold=None):
     detector = load_detector(model)
     found = [detector.detect(read_image(image.path), threshold) for image in images]
     own = [[one for one in each if one.name == name] for each in found]
-    return [Scored(np.array([d.box for d in e]), np.array([d.score for d in e])) for e in own]
+    return [ScoredBoxes(np.array([d.box for d in e]), np.array([d.score for d in e])) for e in own]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -179,6 +180,7 @@ def test_a_stored_detector_still_opens(unseen):
         ("Robin", [], "already finds 'robin'. Add --replace"),
         ("wren", [], "No box is labelled 'wren'. The labels have: jay, robin"),
         (" ", [], "--class is empty"),
+        ("jay", ["--device", "abacus"], "no device 'abacus'"),
         ("jay", ["--seed", "-1"], "--seed is -1"),
         ("jay", ["--config", "configs/learn.py"], "does not train a detector"),
         ("jay", ["--config", "configs/detection/gdpm_hog.py"], "other features"),
@@ -192,12 +194,56 @@ def test_a_mistake_is_named_and_loses_nothing(robin, birds, name, more, message,
     assert robin.read_bytes() == before
 
 
-@pytest.mark.parametrize("model", ["boxes.json", "0.png"])
-def test_an_input_is_not_overwritten(birds, model):
+@pytest.mark.parametrize("model", ["boxes.json", "0.png", "release5"])
+def test_only_a_detector_file_is_replaced(birds, model, capsys):
+    (birds.parent / "release5").write_bytes(b"MATLAB 5.0 MAT-file")
     before = (birds.parent / model).read_bytes()
     with pytest.raises(SystemExit, match="2"):
         learn(birds, "jay", birds.parent / model)
+    assert "is not a whole detector file of MMFauna" in capsys.readouterr().err
     assert (birds.parent / model).read_bytes() == before
+
+
+def test_the_labels_are_read_once_and_only_the_detector_is_left(birds, tmp_path, monkeypatch):
+    open_file, opened = Path.open, []
+
+    def recording(path, *args, **kwargs):
+        opened.append(path.name)
+        return open_file(path, *args, **kwargs)
+
+    monkeypatch.setattr(Path, "open", recording)
+    learn(birds, "robin", tmp_path / "model", "--device", "cpu")
+    assert opened.count("boxes.json") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_crowd_in_pose_labels_is_not_background(tmp_path):
+    labels = draw_birds(tmp_path, 2, 0, names=("robin", "robin"))
+    document = json.loads(labels.read_text())
+    document["categories"][0]["keypoints"] = ["centre"]
+    for entry in document["annotations"]:
+        entry["keypoints"] = [*entry["bbox"][:2], 2]
+    document["annotations"][1] |= {"iscrowd": 1, "keypoints": [0, 0, 0]}
+    labels.write_text(json.dumps(document))
+    first, second = read_boxes(labels, "Robin")
+    assert [len(image.crowds_of("Robin")) for image in (first, second)] == [1, 0]
+    assert len(first.boxes_of("Robin", difficult=False)) == 1
+
+
+def test_truncated_and_resized_images_are_left_out(tmp_path, capsys):
+    labels = draw_birds(tmp_path, 3, 0)
+    Image.new("RGB", (80, 48)).save(tmp_path / "1.png")
+    (tmp_path / "2.png").write_bytes((tmp_path / "2.png").read_bytes()[:500])
+    assert [image.path.name for image in read_boxes(labels, "robin")] == ["0.png"]
+    assert re.search(r"Left out 2 .*1\.png is 80x48", capsys.readouterr().err)
+
+
+def test_frames_of_a_video_keep_their_pixels(data_root):
+    animal = read_labels(data_root / "mice/labels.slp").animals[-1]
+    images = read_boxes(data_root / "mice/labels.slp", "mouse")
+    (held,) = [image for image in images if image.picture.name == animal.picture.name]
+    assert np.array_equal(held.picture.read(), animal.picture.read())
+    assert animal.box.tolist() in held.boxes_of("mouse").tolist()
 
 
 @pytest.mark.parametrize(
@@ -207,8 +253,8 @@ def test_an_input_is_not_overwritten(birds, model):
         ("openfield", "mouse", 116, False),
     ],
 )
-def test_real_label_files_give_their_boxes(data_root, tmp_path, labels, name, boxes, complete):
-    images = read_boxes(data_root / labels, name, None, tmp_path)
+def test_real_label_files_give_their_boxes(data_root, labels, name, boxes, complete):
+    images = read_boxes(data_root / labels, name)
     assert sum(len(image.boxes_of(name, difficult=False)) for image in images) == boxes
     assert {image.complete for image in images} == {complete}
 
@@ -217,7 +263,7 @@ def test_the_manual_goes_from_pose_labels_to_poses(repo, tiny_model, tmp_path, m
     monkeypatch.chdir(tmp_path)
     write_quadrupeds(tmp_path, ["fox"], train=6, val=1)
     Path("train.json").rename("foxes.json")
-    (shown,) = read_boxes(tmp_path / "val.json", "fox", None, tmp_path)
+    (shown,) = read_boxes(tmp_path / "val.json", "fox")
     Path("photos").mkdir()
     shutil.copy(shown.path, "photos")
     shutil.copytree(tiny_model, "fox-poses")

@@ -2,7 +2,7 @@
 _base_ = [
     "../../_base_/gdpm.py",
     "../../_base_/datasets/pet_heads.py",
-    "../../_base_/hog_training.py",
+    "../../_base_/hog_paper.py",
 ]
 
-train_cfg = dict(recipe=dict(groups=1, parts=4, negative_parts=2, box_regression=False))
+train_cfg = dict(recipe=dict(groups=1, parts=4, negative_parts=2))

@@ -1,6 +1,5 @@
 """An image with its labelled boxes: what every reader of detection labels returns."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mmfauna_data.errors import UserError
+from mmfauna_data.pictures import Picture
 
-MAX_COORDINATE = 1e6
+CROWD_COVER = 0.5
+"""A box belongs to a crowd if this share of it lies inside the crowd's box, as in COCO."""
 
 
 class LabelledBox(NamedTuple):
@@ -20,6 +20,7 @@ class LabelledBox(NamedTuple):
     name: str
     edges: tuple[float, float, float, float]
     difficult: bool = False
+    crowd: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,29 +28,39 @@ class LabelledImage:
     """The objects of every class in one image.
 
     Attributes:
-        path: The image file.
+        picture: An image file, or a frame of a video.
         boxes: (N, 4) zero-based edges, so that a box's width is right minus left.
         names: The class of each box.
         difficult: (N,) true for objects that count neither as found nor as missed.
         complete: Whether every object is labelled. Pose label files often skip some animals.
+        crowds: The indices of the difficult boxes that hold many objects.
     """
 
-    path: Path
+    picture: Picture
     boxes: NDArray[np.float32]
     names: tuple[str, ...]
     difficult: NDArray[np.bool_]
     complete: bool = True
+    crowds: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, path: Path, objects: Sequence[LabelledBox], complete: bool = True) -> Self:
-        """Gather an image's objects into arrays."""
+    def of(
+        cls, source: Path | Picture, objects: Sequence[LabelledBox], complete: bool = True
+    ) -> Self:
+        """Gather the objects of an image file, or of any other picture, into arrays."""
         return cls(
-            path,
+            Picture(source, source.name) if isinstance(source, Path) else source,
             np.array([box.edges for box in objects], np.float32).reshape(-1, 4),
             tuple(box.name for box in objects),
-            np.array([box.difficult for box in objects], bool),
+            np.array([box.difficult or box.crowd for box in objects], bool),
             complete,
+            tuple(index for index, box in enumerate(objects) if box.crowd),
         )
+
+    @property
+    def path(self) -> Path:
+        """The file that holds the pixels."""
+        return self.picture.path
 
     def is_of(self, *names: str) -> NDArray[np.bool_]:
         """(N,) which boxes belong to one of the classes."""
@@ -62,17 +73,11 @@ class LabelledImage:
             chosen &= self.difficult == difficult
         return self.boxes[chosen]
 
+    def crowds_of(self, name: str) -> NDArray[np.float32]:
+        """(K, 4) the boxes of one class's crowds."""
+        return self.boxes[[index for index in self.crowds if self.names[index] == name]]
+
 
 def class_names(images: Iterable[LabelledImage]) -> tuple[str, ...]:
     """The classes that have a box, in alphabetical order."""
     return tuple(sorted({name for image in images for name in image.names}))
-
-
-def checked_edges(edges: Sequence[float], place: str) -> tuple[float, float, float, float]:
-    """Return a box's four edges, or refuse a box that cannot be one. `place` starts the message."""
-    left, top, right, bottom = edges
-    if not all(math.isfinite(edge) and abs(edge) < MAX_COORDINATE for edge in edges):
-        raise UserError(f"{place}: the box is not in any image. Give its position in pixels.")
-    if right < left or bottom < top:
-        raise UserError(f"{place}: the box has a negative width or height. Correct or remove it.")
-    return left, top, right, bottom

@@ -1,4 +1,4 @@
-"""The readers as MMDetection datasets, and the transform that loads their images."""
+"""The label readers as MMDetection datasets, and the transform that loads their images."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -65,6 +65,18 @@ class BoxDataset(BaseDetDataset):
         ]
 
 
+class BoxList(BoxDataset):
+    """Images whose labels are already read."""
+
+    def __init__(self, images: Sequence[LabelledImage], **dataset: Any) -> None:
+        self._images = list(images)
+        super().__init__(serialize_data=False, **dataset)
+
+    def read(self) -> list[LabelledImage]:
+        """Give the images."""
+        return self._images
+
+
 @DATASETS.register_module()
 class VOCBoxes(BoxDataset):
     """PASCAL VOC. `ann_file` is a split file."""
@@ -99,11 +111,12 @@ class PetHeads(BoxDataset):
 
 @TRANSFORMS.register_module()
 class LoadRGBImage(BaseTransform):
-    """Load `img_path` as upright 8-bit RGB, whatever its depth, channels and EXIF rotation."""
+    """Load an item's picture, or else `img_path`, as upright 8-bit RGB, whatever its depth."""
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         """Add `img` and its shapes."""
-        image = read_image(results["img_path"])
+        labelled = results.get("labelled")
+        image = labelled.picture.read() if labelled else read_image(results["img_path"])
         shape = image.shape[:2]
         results.update(img=image, img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0))
         return results

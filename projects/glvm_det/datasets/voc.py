@@ -8,10 +8,11 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from glvm_det.datasets.labelled import LabelledBox, LabelledImage, checked_edges
+from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_bytes, read_text
 
+MAX_COORDINATE = 1e6
 MAX_XML_BYTES = 16 * 2**20
 MAX_SPLIT_BYTES = 64 * 2**20
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
@@ -72,7 +73,11 @@ def _parse_object(element: ElementTree.Element, place: str) -> LabelledBox:
         _coordinate(element, tag, place) for tag in ("xmin", "ymin", "xmax", "ymax")
     )
     # VOC counts pixels from one and includes the last.
-    edges = checked_edges((left - 1, top - 1, right, bottom), place)
+    edges = left - 1, top - 1, right, bottom
+    if not all(abs(edge) < MAX_COORDINATE for edge in edges):
+        raise UserError(f"{place}: the box is not in any image. Give its position in pixels.")
+    if right < left - 1 or bottom < top - 1:
+        raise UserError(f"{place}: the box has a negative width or height. Correct or remove it.")
     return LabelledBox(name, edges, _FLAGS[flag.lower()])
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
-from mmdet.registry import LOOPS
+import torch
+from mmdet.registry import LOOPS, OPTIM_WRAPPER_CONSTRUCTORS
 from mmengine import dist
-from mmengine.model import is_model_wrapper
-from mmengine.runner import BaseLoop, Runner
+from mmengine.optim import OptimWrapper
+from mmengine.runner import BaseLoop
 from tabulate import tabulate
 from torch import nn
 
-import glvm_det.engine.optimiser  # noqa: F401
-from glvm_det.engine.progress import (
-    Progress,
-    ProgressFile,
+from glvm_det.engine.resume import (
+    ResumeFile,
+    RunState,
     features_digest,
     images_digest,
     models_digest,
@@ -25,19 +25,35 @@ from glvm_det.engine.progress import (
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.storage import load_detector, save_detector
-from glvm_det.training.growth import lookalike_names
+from glvm_det.training.class_images import require_boxes
+from glvm_det.training.init_parts import lookalike_names
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.ranks import Ranks
 from glvm_det.training.recipe import Recipe
-from glvm_det.training.scenes import require_boxes
-from glvm_det.training.trainer import ClassTrainer
+from glvm_det.training.trainer import ClassInputs, ClassTrainer
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import write_json
 from mmfauna_data.paths import refuse_overwrite
 from mmfauna_data.progress import notice
+from mmfauna_runtime.runner_adapter import RunnerAdapter
 
 DETECTOR_FILE = "detector.safetensors"
 PROGRESS_FILE = "progress.safetensors"
+
+
+@OPTIM_WRAPPER_CONSTRUCTORS.register_module()
+class NoOptimiser:
+    """Builds the optimiser that the Runner requires. It never steps: part models have a solver."""
+
+    def __init__(self, optim_wrapper_cfg: Mapping[str, Any], **_: Any) -> None:
+        if optim_wrapper_cfg.get("type", "OptimWrapper") != "OptimWrapper":
+            raise UserError(
+                "A detector is trained without gradients, so it cannot use mixed precision. "
+                "Leave out --amp."
+            )
+
+    def __call__(self, model: nn.Module) -> OptimWrapper:
+        return OptimWrapper(torch.optim.SGD([torch.zeros(1)], lr=0))
 
 
 @LOOPS.register_module()
@@ -46,10 +62,6 @@ class DetectorTrainLoop(BaseLoop):
 
     The classes of a detector in ``load_from`` are kept as they are, unless they are trained again.
     ``resume`` goes on from the last finished round, and ends exactly as an unbroken run does.
-
-    A backbone that adapts its features to each class has a method
-    ``lesson(name, images, known, recipe, ranks)``. Its result gives the ``images``, ``features``
-    and ``known`` models to train with, and ``finish(model, pyramids)`` gives the model to store.
 
     Args:
         runner: Its model is a ``PartDetector``.
@@ -61,7 +73,7 @@ class DetectorTrainLoop(BaseLoop):
 
     def __init__(
         self,
-        runner: Runner,
+        runner: RunnerAdapter,
         dataloader: Any,
         recipe: Mapping[str, Any] | None = None,
         features: Mapping[str, Any] | None = None,
@@ -70,7 +82,7 @@ class DetectorTrainLoop(BaseLoop):
         super().__init__(runner, dataloader)
         self._recipe = Recipe.of(recipe or {})
         self._changes, self._pyramid_bytes = dict(features or {}), pyramid_megabytes * 1e6
-        self._model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        self._model = runner.unwrap_model()
         self._images = self.dataloader.dataset.images
         self._classes = list(dict.fromkeys(self.dataloader.dataset.metainfo["classes"]))
         self._folder = Path(runner.work_dir)
@@ -86,54 +98,47 @@ class DetectorTrainLoop(BaseLoop):
         self.runner.call_hook("before_train")
         self._check_classes()
         features = self._model.backbone.features
-        mined = replace(features, **self._changes) if self._changes else features
-        pyramids = Pyramids(mined, self._pyramid_bytes)
-        file = ProgressFile(self._folder / PROGRESS_FILE, self._inputs(pyramids))
-        progress = file.read() if self.runner.cfg.get("resume") else Progress()
-        for name in self._classes[len(progress.finished) :]:
-            progress = Progress((*progress.finished, self._train(name, pyramids, progress, file)))
-            dist.master_only(file.write)(progress)
+        training_features = replace(features, **self._changes) if self._changes else features
+        pyramids = Pyramids(training_features, self._pyramid_bytes)
+        file = ResumeFile(self._folder / PROGRESS_FILE, self._run_identity(pyramids))
+        state = file.read() if self.runner.cfg.get("resume") else RunState()
+        for name in self._classes[len(state.finished) :]:
+            state = RunState((*state.finished, self._train(name, pyramids, state, file)))
+            dist.master_only(file.write)(state)
         del pyramids
 
         self.epoch, self.iter = self.max_epochs, self.max_iters
-        self._model.load(Detector(features, self._with_earlier(progress.finished)))
+        self._model.load(Detector(features, self._with_earlier(state.finished)))
         dist.master_only(save_detector)(self._model.detector, self._folder / DETECTOR_FILE)
         if self.runner.val_loop is not None:
             self._report(self.runner.val_loop.run())
         self.runner.call_hook("after_train")
         return self.runner.model
 
-    def _train(
-        self, name: str, pyramids: Pyramids, progress: Progress, file: ProgressFile
-    ) -> PartModel:
-        images = self._images
-        known = [model for model in self._with_earlier(progress.finished) if model.name != name]
-        lesson = None
-        if hasattr(self._model.backbone, "lesson"):
-            lesson = self._model.backbone.lesson(name, images, known, self._recipe, self._ranks)
-            images, known = lesson.images, lesson.known
-            pyramids = Pyramids(lesson.features, self._pyramid_bytes)
-
-        recipe, snapshot = self._recipe, progress.snapshot
-        trainer = ClassTrainer(name, images, pyramids, recipe, known, self._ranks, snapshot)
-        self.epoch = len(progress.finished)
+    def _train(self, name: str, pyramids: Pyramids, state: RunState, file: ResumeFile) -> PartModel:
+        recipe, ranks = self._recipe, self._ranks
+        known = [model for model in self._with_earlier(state.finished) if model.name != name]
+        inputs = ClassInputs(self._images, pyramids, known)
+        inputs = self._model.backbone.adapt(name, inputs, recipe, ranks)
+        trainer = ClassTrainer(
+            name, inputs.images, inputs.pyramids, recipe, inputs.known, ranks, state.snapshot
+        )
+        self.epoch = len(state.finished)
         while not trainer.finished:
             figures = trainer.run_round()
-            dist.master_only(file.write)(Progress(progress.finished, trainer.snapshot()))
+            dist.master_only(file.write)(RunState(state.finished, trainer.snapshot()))
             self._log(name, trainer.rounds, figures)
-        return lesson.finish(trainer.result(), pyramids) if lesson else trainer.result()
+        return inputs.finish(trainer.result())
 
     def _load_earlier(self) -> tuple[PartModel, ...]:
-        """Take the classes and features of ``load_from``, which is no checkpoint to resume."""
-        self.runner._has_loaded = True
+        """Take the classes and features of ``load_from``, in place of the Runner's own loading."""
+        self.runner.skip_loading()
         path = self.runner.cfg.get("load_from")
         if path is None:
             return ()
         refuse_overwrite([self._folder / DETECTOR_FILE], [path])
         detector = load_detector(path, str(self._model.data_preprocessor.device))
-        backbone = self._model.backbone  # one that loads its features late names their type
-        kind = getattr(backbone, "features_type", None) or type(backbone.features)
-        if not isinstance(detector.features, kind):
+        if detector.features.kind != self._model.backbone.kind:
             raise UserError(
                 f"{path} is built on other features than the config's backbone. Use the config "
                 "that it was trained with, or start a new detector."
@@ -145,7 +150,7 @@ class DetectorTrainLoop(BaseLoop):
         return tuple({model.name: model for model in (*self._earlier, *models)}.values())
 
     def _check_classes(self) -> None:
-        """Refuse at the start what would stop a later class."""
+        """Check all classes now, so that no error waits until the earlier ones are trained."""
         if not self._classes:
             raise UserError("The training images have no boxes. Label some objects.")
         known = [model.name for model in self._earlier]
@@ -154,7 +159,8 @@ class DetectorTrainLoop(BaseLoop):
             lookalike_names(name, known, self._recipe)
             known.append(name)
 
-    def _inputs(self, pyramids: Pyramids) -> dict[str, Any]:
+    def _run_identity(self, pyramids: Pyramids) -> dict[str, Any]:
+        """Give all that decides the result. A run resumes only if none of it has changed."""
         # transformers gives out a network's weights on the first rank only.
         features, *_ = self._ranks.all_gather(dist.master_only(features_digest)(pyramids.features))
         return {

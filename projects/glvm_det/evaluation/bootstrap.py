@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glvm_det.evaluation.precision import Matches, average_precision
+from glvm_det.evaluation.voc_ap import Matches, average_precision
 
 
 class Interval(NamedTuple):

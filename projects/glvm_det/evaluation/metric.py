@@ -10,9 +10,13 @@ from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
 from glvm_det.evaluation.bootstrap import ap_interval
-from glvm_det.evaluation.errors import VOC_ANIMALS, false_positive_shares
-from glvm_det.evaluation.plots import plot_pr_curves
-from glvm_det.evaluation.precision import Scored, average_precision, match_detections
+from glvm_det.evaluation.false_positives import VOC_ANIMALS, false_positive_shares
+from glvm_det.evaluation.voc_ap import (
+    ScoredBoxes,
+    average_precision,
+    match_detections,
+    plot_pr_curves,
+)
 from mmfauna_data.errors import UserError
 
 
@@ -52,7 +56,7 @@ class DetectionReport(BaseMetric):
         matched = []
         for label, name in enumerate(names):
             found = [
-                Scored(boxes[labels == label], scores[labels == label])
+                ScoredBoxes(boxes[labels == label], scores[labels == label])
                 for _, boxes, scores, labels in results
             ]
             matched.append(match_detections(images, found, name))

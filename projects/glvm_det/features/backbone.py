@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from glvm_det.features.cache import digest
 from glvm_det.features.networks import network_weights, pretrained_network, stored_network
-from glvm_det.features.pyramid import Pyramid
+from glvm_det.features.pyramid import Features, Pyramid
 from glvm_det.features.resampling import resampled_pyramid
 from mmfauna_data.errors import UserError
+from mmfauna_runtime.feature_cache import digest
 
 MAX_CELLS = 20_000
 MAX_ZOOM = 2
@@ -25,7 +25,7 @@ _WEIGHTS = "network."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Framing:
+class Preprocessing:
     """How an image is given to the network.
 
     Attributes:
@@ -62,38 +62,46 @@ class Framing:
 
 
 @dataclass(frozen=True, eq=False)
-class BackboneFeatures:
+class BackboneFeatures(Features):
     """The pyramid that all classes of a detector share. Each projects it in its own way.
 
     Attributes:
         network: Maps a batch of images to one or more maps. It is never trained.
-        blueprint: The config that builds the same network without fetching anything.
-        framing: How it sees an image.
+        offline_config: The config that builds the same network without fetching anything.
+        preprocessing: How an image is scaled and normalised for it.
         device: Where it runs.
     """
 
     network: torch.nn.Module = field(repr=False)
-    blueprint: Any
-    framing: Framing
+    offline_config: Any
+    preprocessing: Preprocessing
     device: str = "cpu"
+    kind: ClassVar[str] = "backbone"
+    uses_torch: ClassVar[bool] = True
     mirror: ClassVar[None] = None
 
     def __post_init__(self) -> None:
         self.network.requires_grad_(False).to(self.device).eval()
 
     @classmethod
-    def pretrained(cls, config: Mapping[str, Any], framing: Framing, device: str = "cpu") -> Self:
+    def pretrained(
+        cls, config: Mapping[str, Any], preprocessing: Preprocessing, device: str = "cpu"
+    ) -> Self:
         """Build a registered backbone, with the weights that its config names."""
-        return cls(*pretrained_network(config), framing, device)
+        return cls(*pretrained_network(config), preprocessing, device)
 
     @classmethod
     def from_state(
         cls, settings: Mapping[str, Any], tensors: Mapping[str, np.ndarray], device: str = "cpu"
     ) -> Self:
         """Undo ``state``. Raise a ``ValueError`` for settings or tensors that it did not give."""
-        blueprint, framing = settings["network"], Framing(**settings["framing"])
+        offline_config, preprocessing = settings["network"], Preprocessing(**settings["framing"])
         own = {k.removeprefix(_WEIGHTS): v for k, v in tensors.items() if k.startswith(_WEIGHTS)}
-        return cls(stored_network(blueprint, own), blueprint, framing, device)
+        return cls(stored_network(offline_config, own), offline_config, preprocessing, device)
+
+    def to(self, device: str) -> Self:
+        """Move the network, and give the features that use it there."""
+        return replace(self, device=device)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Give the settings and the network's weights, so that a detector file stands alone."""
@@ -108,17 +116,18 @@ class BackboneFeatures:
 
     @property
     def _settings(self) -> dict[str, Any]:
-        return {"kind": "backbone", "network": self.blueprint, "framing": vars(self.framing)}
+        preprocessing = vars(self.preprocessing)
+        return {"kind": self.kind, "network": self.offline_config, "framing": preprocessing}
 
     @torch.inference_mode()
     def cells(self, image: np.ndarray) -> np.ndarray:
         """Give the ``(rows, columns, channels)`` float16 map of an RGB image in 0-255.
 
-        A cell holds each of the network's outputs at unit length, and then a one. That marks it as
-        inside the image, and lets a linear projection subtract a mean.
+        A cell holds each of the network's outputs, scaled to unit length. Its last channel is 1,
+        which tells it from the padding, and lets a linear projection subtract a mean.
         """
-        outputs = self.network(self.framing.tensor(image).to(self.device))
-        grid = self.framing.grid(*image.shape[:2])
+        outputs = self.network(self.preprocessing.tensor(image).to(self.device))
+        grid = self.preprocessing.grid(*image.shape[:2])
         maps = [
             functional.normalize(functional.interpolate(output, grid, mode="bilinear"))
             for output in ([outputs] if isinstance(outputs, torch.Tensor) else outputs)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from glvm_det.features.pyramid import Pyramid
+from glvm_det.features.pyramid import Features, Pyramid
 from glvm_det.features.resizing import resize
 from glvm_det.simd import LANES, element, kernel, load, splat, store, total
 from mmfauna_data.errors import UserError
@@ -30,7 +30,7 @@ _FIRST_NINE = (np.arange(LANES) < 9).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class HogFeatures:
+class HogFeatures(Features):
     """The HOG pyramid.
 
     Attributes:
@@ -40,6 +40,8 @@ class HogFeatures:
 
     cell_size: int = 8
     interval: int = 10
+    kind: ClassVar[str] = "hog"
+    channels: ClassVar[int | None] = CHANNELS
     mirror: ClassVar[np.ndarray] = HOG_MIRROR
 
     def __post_init__(self) -> None:
@@ -79,7 +81,18 @@ class HogFeatures:
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Give the settings to store. There are no tensors."""
-        return {"kind": "hog", **asdict(self)}, {}
+        return {"kind": self.kind, **asdict(self)}, {}
+
+    def filter_picture(self, weights: np.ndarray, cell: int) -> np.ndarray:
+        """Show each cell's positive weights as nine strokes, one along each edge direction."""
+        rows, columns = weights.shape[:2]
+        strengths = weights[..., :27].clip(0).reshape(rows, columns, 3, 9).sum(axis=2)
+        # An edge is at right angles to its gradient.
+        y, x = np.mgrid[:cell, :cell] - (cell - 1) / 2
+        angles = np.radians(20 * np.arange(9))[:, None, None]
+        strokes = (1 - abs(x * np.cos(angles) + y * np.sin(angles))).clip(0)
+        shades = np.einsum("rco,oyx->rycxo", strengths, strokes).max(axis=-1)
+        return shades.reshape(rows * cell, columns * cell)
 
 
 def hog(image: np.ndarray, cell_size: int = 8) -> np.ndarray:
@@ -131,7 +144,11 @@ def _gradients(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _shares(cells: int, size: int, pixels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Spread pixels along one axis: each one's source, its first cell, and the next one's share."""
+    """Give the bilinear weights along one axis.
+
+    For each pixel: the index of its gradient, the first of the two cells that it votes in, and
+    the share of its vote that goes to the second.
+    """
     index = np.arange(1, cells * size - 1)
     position = (index + 0.5) / size + 0.5
     first = np.floor(position)
@@ -166,7 +183,7 @@ def _histograms(magnitudes: np.ndarray, directions: np.ndarray, size: int) -> np
 
 @kernel
 def _block_norms(histograms: np.ndarray) -> np.ndarray:
-    """Give one over the gradient energy's root in each 2x2 block, by its top left cell."""
+    """Give 1 / sqrt(gradient energy) of each 2x2 block, indexed by its top left cell."""
     rows, columns = histograms.shape[0] - 2, histograms.shape[1] - 2
     energy = np.empty((rows, columns), np.float32)
     for y in range(rows):
@@ -205,7 +222,7 @@ def _normalise(histograms: np.ndarray) -> np.ndarray:
                 )
             out = (y * columns + x) * CHANNELS
             textures = load(features, out + 27, 4)
-            # Each vector runs past its channels, into ones that are written next.
+            # Each store writes more lanes than it has channels. The next overwrites the surplus.
             store(features, out, first_sum * 0.5)
             store(features, out + LANES, last_sum * 0.5)
             store(features, out + _BINS, unsigned_sum * 0.5)

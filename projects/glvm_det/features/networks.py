@@ -19,9 +19,9 @@ from mmfauna_runtime.stored import check_types, self_contained
 
 
 def pretrained_network(config: Mapping[str, Any]) -> tuple[nn.Module, Any]:
-    """Build a backbone with the weights that its config names, and give its blueprint too.
+    """Build a backbone with the weights that its config names.
 
-    The blueprint is a config of the same network that fetches nothing.
+    Also gives its offline config, which builds the same network without fetching anything.
     """
     try:
         network = MODELS.build(dict(config))
@@ -32,13 +32,17 @@ def pretrained_network(config: Mapping[str, Any]) -> tuple[nn.Module, Any]:
         config = {"type": "HubBackbone", "layers": shape["out_indices"], "architecture": shape}
     elif hasattr(network, "init_weights"):
         network.init_weights()
-    blueprint = self_contained(config)
-    check_types(blueprint, "The backbone's config")
-    return network, blueprint
+    offline_config = self_contained(config)
+    check_types(offline_config, "The backbone's config")
+    return network, offline_config
 
 
 def network_weights(network: nn.Module) -> dict[str, np.ndarray]:
-    """Give the weights. A Hub model's get their published names: those in memory may change."""
+    """Give the weights by name.
+
+    A Hub model's names are those in its published file, since transformers may rename them in
+    memory from one release to the next.
+    """
     if not isinstance(network, HubBackbone):
         return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,25 +50,31 @@ def network_weights(network: nn.Module) -> dict[str, np.ndarray]:
         return safetensors.numpy.load((folder / "model.safetensors").read_bytes())
 
 
-def stored_network(blueprint: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> nn.Module:
-    """Build a backbone from a stranger's blueprint and weights, or raise a ``ValueError``."""
-    check_types(blueprint, "The detector's backbone")
-    if {"name", "checkpoint_path"} & set(blueprint):
+def stored_network(
+    offline_config: Mapping[str, Any], weights: Mapping[str, np.ndarray]
+) -> nn.Module:
+    """Build a backbone from an untrusted config and weights, or raise a ``ValueError``."""
+    check_types(offline_config, "The detector's backbone")
+    if {"name", "checkpoint_path"} & set(offline_config):
         raise ValueError("its backbone would load other files")
     tensors = {name: torch.tensor(value) for name, value in weights.items()}
     try:
-        if blueprint["type"] == "HubBackbone":
-            return _hub_network(blueprint, tensors)
-        network = MODELS.build(dict(blueprint))
+        if offline_config["type"] == "HubBackbone":
+            return _hub_network(offline_config, tensors)
+        network = MODELS.build(dict(offline_config))
         network.load_state_dict(tensors)
     except (RuntimeError, AssertionError):
         raise ValueError("its backbone's settings and weights do not agree") from None
     return network
 
 
-def _hub_network(blueprint: Mapping[str, Any], tensors: dict[str, torch.Tensor]) -> HubBackbone:
+def _hub_network(
+    offline_config: Mapping[str, Any], tensors: dict[str, torch.Tensor]
+) -> HubBackbone:
     with torch.device("meta"):
-        network = HubBackbone(layers=blueprint["layers"], architecture=blueprint["architecture"])
+        network = HubBackbone(
+            layers=offline_config["layers"], architecture=offline_config["architecture"]
+        )
     empty = network.model
     if sum(t.numel() for t in empty.parameters()) > sum(t.numel() for t in tensors.values()):
         raise ValueError("its backbone lacks weights")

@@ -1,9 +1,11 @@
 """The feature pyramid that part models are scored on, and what produces one."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
+
+from mmfauna_data.boxes import clip_boxes
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,8 +13,8 @@ class Pyramid:
     """The features of one image at many scales.
 
     Cell ``(y, x)`` of level ``l`` covers the pixels from ``(y, x) * strides[l]`` up to
-    ``(y + 1, x + 1) * strides[l]``. A level goes on for ever in each direction, with
-    ``padding`` in every cell that is not stored, so positions may be negative.
+    ``(y + 1, x + 1) * strides[l]``. Positions may be negative or past the end of a level: every
+    cell that is not stored has the value ``padding``.
 
     Attributes:
         levels: ``(rows, columns, channels)`` float32 maps, finest first.
@@ -47,11 +49,26 @@ class Pyramid:
         """
         starts = positions * self.strides[level]
         ends = starts + shape * self.strides[level]
-        return np.concatenate([starts[..., ::-1], ends[..., ::-1]], axis=-1)
+        return np.concatenate([np.flip(starts, -1), np.flip(ends, -1)], axis=-1)
+
+    def clip(self, boxes: np.ndarray) -> np.ndarray:
+        """Cut ``(..., 4)`` pixel boxes to the image."""
+        height, width = self.image_size
+        return clip_boxes(boxes, width=width, height=height)
 
 
 class Features(Protocol):
-    """Turns images into pyramids, and can be stored in a detector file."""
+    """Turns images into pyramids. Training needs only ``mirror`` and ``pyramid``.
+
+    Attributes:
+        kind: What a detector file calls these features.
+        channels: How many channels a pyramid has, if that is known without computing one.
+        uses_torch: Whether ``pyramid`` runs a network, which can use all cores or a GPU.
+    """
+
+    kind: ClassVar[str] = "custom"
+    channels: ClassVar[int | None] = None
+    uses_torch: ClassVar[bool] = False
 
     @property
     def mirror(self) -> np.ndarray | None:
@@ -60,5 +77,14 @@ class Features(Protocol):
     def pyramid(self, image: np.ndarray) -> Pyramid:
         """Compute the pyramid of a ``(height, width, 3)`` RGB image in 0-255."""
 
+    def to(self, device: str) -> Self:
+        """Move the network, if there is one, and give the features that use it there."""
+        return self
+
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Give plain settings, with a ``kind``, and tensors, that ``from_state`` takes back."""
+        """Give the plain settings, with the ``kind``, and the tensors for a detector file."""
+        raise ValueError("its features cannot be stored")
+
+    def filter_picture(self, weights: np.ndarray, cell: int) -> np.ndarray:
+        """Show a ``(rows, columns, channels)`` filter as brightness, at ``cell`` pixels a cell."""
+        return np.kron(np.linalg.norm(weights, axis=2), np.ones((cell, cell)))

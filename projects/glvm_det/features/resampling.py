@@ -15,7 +15,7 @@ _INTERVAL = 2
 _FEWEST_CELLS = 4
 """The longer side of the coarsest level has at least this many."""
 _SPREAD = 0.6
-"""How far a shrunken cell draws from, in its own widths."""
+"""The half-width of the triangular filter that shrinks a map, in cells of the result."""
 
 
 def resampled_pyramid(cells: np.ndarray, image_size: tuple[int, int]) -> Pyramid:

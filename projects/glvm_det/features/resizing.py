@@ -16,7 +16,7 @@ def resize(image: np.ndarray, scale: float) -> np.ndarray:
 
 @kernel
 def _overlaps(sources: int, targets: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give each target pixel's first source pixel, and the weights of that one and the next."""
+    """Give each target pixel's first source pixel, and the weights of the sources from there."""
     ratio = sources / targets
     taps = min(int(np.ceil(ratio)) + 1, sources)
     firsts = np.empty(targets, np.int64)

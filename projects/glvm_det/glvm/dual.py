@@ -9,8 +9,9 @@ slack variable, to lower limits on weights, and to warm starts.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from glvm_det.compiling import compiled
 from glvm_det.glvm.problem import Example, Objective
 
 _MAX_SWEEPS = 2000
@@ -37,7 +38,7 @@ class WorkingSet:
             support[: len(example.score.support)] = example.score.support
         width = int(np.diff(self._supports).sum(axis=1).max())
 
-        rows = 1 + 3 * len(examples)  # those that are never written take no memory
+        rows = 1 + 3 * len(examples)  # Rows take no memory until they are written.
         self._planes = np.empty((rows, width), np.float32)
         self._planes[0] = 0
         self._alphas = np.zeros(rows)
@@ -65,6 +66,7 @@ class WorkingSet:
         squared = self._objective.loss == "squared_hinge"
         problem = (self._planes, self._alphas, rows, starts, self._supports, self._costs, squared)
 
+        # Sweeps skip the examples that have no gap. The last one checks all of them.
         everyone = active = np.flatnonzero(counts)
         for _ in range(_MAX_SWEEPS):
             order = self._random.permutation(active)
@@ -80,7 +82,7 @@ class WorkingSet:
         return self._weights.copy()
 
     def value(self) -> float:
-        """Give the dual objective: no weights make the bound lower than this."""
+        """Give the dual objective, which is a lower limit on the minimum of the bound."""
         weights = self._weights.astype(float)
         conjugate = np.sum(self._objective.penalty * weights * (self._unclipped - weights / 2))
         value = self._alphas.sum() - conjugate
@@ -116,7 +118,7 @@ class WorkingSet:
         return self._spare.pop()
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _sweep(
     order: np.ndarray,
     planes: np.ndarray,
@@ -168,7 +170,7 @@ def _sweep(
     return gaps
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _dot(plane: np.ndarray, support: np.ndarray, weights: np.ndarray) -> np.float32:
     total, p = np.float32(0), uint64(0)
     for run in range(len(support)):
@@ -179,7 +181,7 @@ def _dot(plane: np.ndarray, support: np.ndarray, weights: np.ndarray) -> np.floa
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _squared_distance(
     a: np.ndarray, b: np.ndarray, support: np.ndarray, scale: np.ndarray
 ) -> np.float32:
@@ -193,7 +195,7 @@ def _squared_distance(
     return total
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "nnan"})
+@compiled(fastmath={"contract", "nnan"})
 def _move(
     planes: np.ndarray,
     up: int,

@@ -32,7 +32,10 @@ class Example:
     duals: list[tuple[np.ndarray, float]] = field(default_factory=list)
 
     def bound(self, weights: np.ndarray, strategy: np.ndarray) -> tuple[float, np.ndarray]:
-        """Give the bound on the score that can only raise the loss, and its best play."""
+        """Give the score's lower bound for a foreground example, and else its upper bound.
+
+        Either way the loss is at least the true one. The strategy that reaches it comes second.
+        """
         bound = self.score.lower_bound if self.label > 0 else self.score.upper_bound
         return bound(weights, self.features, strategy)
 

@@ -9,15 +9,17 @@ touch the score there. This replaces the paper's equations 9 to 12, which are no
 from collections import defaultdict
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from glvm_det.compiling import compiled
 from glvm_det.glvm.tree import Leaf, Max, Min, Node, Sum
 from glvm_det.simd import LANES, element, load, splat, total
 
 _LEAF, _SUM, _MAX, _MIN, _NONE = range(5)
 _KINDS = {Leaf: _LEAF, Sum: _SUM, Max: _MAX, Min: _MIN}
 
-# A program has a row for each node, parents before children. It starts with a Leaf's fields.
+# A program is the tree as an array, with one row for each node and parents before children.
+# These are its columns. The first six are the fields of a Leaf.
 _WEIGHTS, _FEATURES, _LENGTH, _ROWS, _STRIDE, _SIGN = range(6)
 _KIND, _FIRST_CHILD, _CHILDREN, _CHOICE, _PACKED = range(6, 11)
 
@@ -128,7 +130,10 @@ def _flatten(tree: Node) -> np.ndarray:
 
 
 def _quartets(program: np.ndarray) -> np.ndarray:
-    """Put leaves that differ only in their features in fours, repeating one to fill the last."""
+    """Give ``(N, 4)`` groups of leaves that share their weights, to be evaluated together.
+
+    A group of fewer than four repeats its last leaf.
+    """
     alike = defaultdict(list)
     for node, row in enumerate(program.tolist()):
         if row[_KIND] == _LEAF:
@@ -137,7 +142,7 @@ def _quartets(program: np.ndarray) -> np.ndarray:
     return np.concatenate(filled).reshape(-1, 4)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _reached(program: np.ndarray, strategy: np.ndarray, held: tuple[int, int]) -> np.ndarray:
     """Mark the nodes that still count when nodes of the ``held`` kinds follow ``strategy``."""
     reached = np.zeros(len(program), np.bool_)
@@ -153,7 +158,7 @@ def _reached(program: np.ndarray, strategy: np.ndarray, held: tuple[int, int]) -
     return reached
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _leaf_values(
     program: np.ndarray,
     quartets: np.ndarray,
@@ -192,7 +197,7 @@ def _leaf_values(
     return values
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _evaluate(
     program: np.ndarray,
     quartets: np.ndarray,
@@ -224,7 +229,7 @@ def _evaluate(
     return values[0]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _plane(
     program: np.ndarray, features: np.ndarray, strategy: np.ndarray, scale: float, out: np.ndarray
 ) -> None:

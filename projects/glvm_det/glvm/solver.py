@@ -12,7 +12,7 @@ _MAX_CUTS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class BoundMinimum:
     """The result of minimising one bound.
 
     Attributes:
@@ -30,7 +30,7 @@ class Step:
 
 def minimise_bound(
     examples: Sequence[Example], weights: np.ndarray, objective: Objective, tolerance: float = 1e-3
-) -> Step:
+) -> BoundMinimum:
     """Minimise the convex bound of equation 8 that touches the objective at ``weights``.
 
     In foreground examples the positive latent variables are frozen and the negative ones stay
@@ -52,10 +52,13 @@ def minimise_bound(
     before = objective.at_margins(weights, margins, costs)
     if not np.isfinite(before):
         raise ValueError("The objective is not finite: the features or weights hold NaN or inf.")
-    best = Step(weights, before, before, margins.copy())
+    best = BoundMinimum(weights, before, before, margins.copy())
 
-    def cut(chosen: np.ndarray) -> float:
-        """Add the chosen examples' most violated planes, and give the bound as far as known."""
+    def add_planes(chosen: np.ndarray) -> float:
+        """Add the chosen examples' most violated planes, and give the bound at ``weights``.
+
+        The other examples count with the margins that they had when they were last chosen.
+        """
         for index in np.flatnonzero(chosen).tolist():
             score, strategy = examples[index].bound(weights, frozen[index])
             margins[index] = margin = examples[index].label * score
@@ -67,15 +70,17 @@ def minimise_bound(
     for cuts_left in reversed(range(_MAX_CUTS)):
         # While planes are still missing, a precise solution on the known ones would be wasted.
         lowest = max(planes.value(), 0)
-        weights = planes.solve(max(tolerance * lowest / 2, min(value - lowest, value / 4) / 8))
+        final_gap, interim_gap = tolerance * lowest / 2, min(value - lowest, value / 4) / 8
+        weights = planes.solve(max(final_gap, interim_gap))
         lowest = planes.value()
         # Examples far beyond the margin are looked at again only to confirm a solution.
-        near = margins <= np.sort(margins)[min(2 * planes.n_supporting, len(margins) - 1)]
-        value = cut(near)
+        last_near = min(2 * planes.n_supporting, len(margins) - 1)
+        near = margins <= np.sort(margins)[last_near]
+        value = add_planes(near)
         if value - lowest <= tolerance * value or not cuts_left:
-            value = cut(~near)
+            value = add_planes(~near)
             if value < best.after:
-                best = Step(weights, before, value, margins.copy())
+                best = BoundMinimum(weights, before, value, margins.copy())
             if value - lowest <= tolerance * value:
                 break
     for example, duals in zip(examples, planes.duals(), strict=True):
@@ -89,7 +94,7 @@ def minimise(
     objective: Objective,
     tolerance: float = 1e-3,
     max_bounds: int = 50,
-) -> Iterator[Step]:
+) -> Iterator[BoundMinimum]:
     """Minimise one bound after another, until one gains less than ``tolerance`` of its value."""
     for _ in range(max_bounds):
         step = minimise_bound(examples, weights, objective, tolerance)

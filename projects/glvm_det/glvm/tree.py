@@ -52,11 +52,11 @@ class Sum(Branch):
 
 
 class Max(Branch):
-    """Its best child: evidence, wherever it is found."""
+    """The highest score of its children: a positive latent variable."""
 
 
 class Min(Branch):
-    """Its worst child: counter-evidence. ``-Max(children)`` is one."""
+    """The lowest score of its children: a negative latent variable, such as ``-Max(...)``."""
 
 
 Node = Leaf | Branch

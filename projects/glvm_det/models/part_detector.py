@@ -1,4 +1,4 @@
-"""The registered HOG backbone, GDPM head and detector."""
+"""The registered GDPM head and detector."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,6 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import nn
 
-from glvm_det.features.hog import HogFeatures
 from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.scoring import ScoreMap
@@ -23,19 +22,6 @@ from mmfauna_data.errors import UserError
 
 STATE_KEY = "detector"
 """The one entry of a ``PartDetector``'s state: the bytes of its detector file."""
-
-
-@MODELS.register_module()
-class HOGPyramid(nn.Module):
-    """HOG as a backbone. Any registered module with ``features`` can take its place."""
-
-    def __init__(self, cell_size: int = 8, interval: int = 10) -> None:
-        super().__init__()
-        self.features = HogFeatures(cell_size, interval)
-
-    def forward(self, image: np.ndarray) -> Pyramid:
-        """Compute the pyramid of a ``(height, width, 3)`` RGB image."""
-        return self.features.pyramid(image)
 
 
 @MODELS.register_module()
@@ -122,8 +108,9 @@ class PartDetector(BaseDetector):
         images = list(batch_inputs.permute(0, 2, 3, 1).to("cpu", torch.uint8).numpy())
         for index, sample in enumerate(samples or ()):
             height, width = sample.img_shape
-            from_array = sample.get("img_path") is None
-            images[index] = images[index][:height, :width, :: -1 if from_array else 1]
+            images[index] = images[index][:height, :width]
+            if sample.get("img_path") is None:  # The caller gave an array, which is BGR.
+                images[index] = np.flip(images[index], axis=2)
         return [self.backbone.features.pyramid(np.ascontiguousarray(image)) for image in images]
 
     def predict(

@@ -37,7 +37,10 @@ class Deformations:
                 self._costs[axis, phase : phase + len(costs), lane] = costs
 
     def best(self, responses: np.ndarray) -> np.ndarray:
-        """Give the maximum of response minus cost. Here too, the edges go on for ever."""
+        """Give the ``(rows, columns, lanes)`` maxima of response minus cost.
+
+        As in ``responses``, a position outside the array has the value of the nearest edge.
+        """
         return _maximise(responses, self._costs, self._step, self._radius, self._border)
 
 

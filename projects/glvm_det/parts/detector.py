@@ -11,6 +11,7 @@ from glvm_det.parts.evidence import Evidence, explain
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.placement import responses
 from glvm_det.parts.scoring import ScoreMap, Scorer
+from mmfauna_data.boxes import suppress
 
 _FILTERED_PER_DETECTION = 10
 """With a limit on detections, ``PartModel.box_filters`` refine this many times as many windows."""
@@ -122,7 +123,8 @@ def _candidates(
     all_margins = np.concatenate(margins)
     order = np.argsort(-all_margins, kind="stable")
     ranked = np.concatenate(roots)[order]
-    _, first = np.unique(ranked[:, 1:] @ [1 << 40, 1 << 20, 1], return_index=True)
+    positions = ranked[:, 1:] @ [1 << 40, 1 << 20, 1]  # (level, y, x) as one number
+    _, first = np.unique(positions, return_index=True)
     first.sort()
     return ranked[first], all_margins[order[first]]
 
@@ -137,7 +139,7 @@ def _windows(model: PartModel, pyramid: Pyramid, roots: np.ndarray, refine: bool
             filters, biases = model.box_filters[view]
             moves = [responses(f, pyramid, level, roots[chosen, 2:]).ravel() for f in filters]
             windows[chosen] = boxes.move_edges(windows[chosen], np.transpose(moves) + biases)
-    return boxes.clip(windows, pyramid.image_size)
+    return pyramid.clip(windows)
 
 
 def _detections(
@@ -149,9 +151,11 @@ def _detections(
     refine: bool,
     limit: int | None,
 ) -> list[Detection]:
+    """Turn one class's score maps into detections: threshold, move the boxes, and suppress."""
+
     def survivors(found: np.ndarray, margins: np.ndarray) -> np.ndarray:
         (real,) = np.nonzero(boxes.has_area(found))
-        kept = boxes.suppress(found[real], margins[real], model.overlap, model.suppression, limit)
+        kept = suppress(found[real], margins[real], model.overlap, model.suppression, limit)
         return real[kept]
 
     roots, margins = _candidates(model, maps, threshold)
@@ -166,7 +170,7 @@ def _detections(
         for box, (evidence, _) in zip(found[:, None], reasons, strict=True):
             filters = np.array([[evidence.window, *(part.box for part in evidence.parts)]])
             moves = boxes.regression_inputs(box, filters) @ model.box_regression[evidence.view]
-            box[:] = boxes.clip(boxes.move_edges(box, moves), pyramid.image_size)
+            box[:] = pyramid.clip(boxes.move_edges(box, moves))
     scores = model.reported(margins)
     return [
         Detection(label, model.name, found[i], float(scores[i]), float(margins[i]), *reasons[i])

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from glvm_det.features.hog import HogFeatures
-from glvm_det.parts.boxes import suppress
+from glvm_det.features.pyramid import Features
 from glvm_det.parts.detector import Detection, Detector
 from glvm_det.parts.model import Component, PartModel
+from mmfauna_data.boxes import suppress
 
 Colour = tuple[int, int, int]
 OBJECT: Colour = (240, 228, 66)
@@ -43,7 +43,7 @@ def draw_detections(
     pen = ImageDraw.Draw(picture)
     size = max(11, max(picture.size) // 55)
     boxes = np.reshape([detection.box for detection in detections], (-1, 4))
-    apart = suppress(boxes, np.array([d.score for d in detections]), 0.05, limit=explained)
+    apart = suppress(boxes, np.array([d.score for d in detections]), 0.05, "cover", limit=explained)
     marks = [mark for index in apart for mark in _evidence_marks(detections[index], size)]
     marks += [
         _Mark(d.box, OBJECT, f"{d.name} {d.score:.2f}", size * 4 // 3, above=True)
@@ -83,9 +83,9 @@ def draw_model(detector: Detector) -> np.ndarray:
     HOG filters show their positive weights as edges, and other filters their strength per cell.
     Costs are dark where they are low. Mirror images that are tied to a component are left out.
     """
-    as_edges = isinstance(detector.features, HogFeatures)
+    features = detector.features
     rows = [
-        _component_row(model, component, f"{model.name}: {kind} {index}", colour, as_edges)
+        _component_row(model, component, f"{model.name}: {kind} {index}", colour, features)
         for model in detector.models
         for kind, colour, mixture in (
             ("component", OBJECT, model.components),
@@ -102,15 +102,15 @@ def draw_model(detector: Detector) -> np.ndarray:
 
 
 def _component_row(
-    model: PartModel, component: Component, title: str, colour: Colour, as_edges: bool
+    model: PartModel, component: Component, title: str, colour: Colour, features: Features
 ) -> Image.Image:
     root_cell = 2 * _CELL
     part_cell = root_cell >> model.part_octave
-    root = _filter_picture(component.root, root_cell, as_edges)
-    boxes = [np.array([0, 0, *root.size])] + [
-        np.r_[part.anchor[::-1], np.add(part.anchor, part.shape)[::-1]] * part_cell
-        for part in component.parts
-    ]
+    root = _grey(features.filter_picture(component.root, root_cell))
+    boxes = [np.array([0, 0, *root.size])]
+    for part in component.parts:
+        (top, left), (rows, columns) = part.anchor, part.shape
+        boxes.append(part_cell * np.array([left, top, left + columns, top + rows]))
     start, end = np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]
     width, height = (end - start + _GAP).tolist()
     row = Image.new("RGB", (max(3 * width + _GAP, 240), height + _TITLE))
@@ -127,23 +127,12 @@ def _component_row(
     for part, box in layers:
         frame = AGAINST if part.negative else FOR
         down, across = part.costs(model.radius)
-        panel(1, box, _filter_picture(part.filter, part_cell, as_edges), frame)
+        panel(1, box, _grey(features.filter_picture(part.filter, part_cell)), frame)
         panel(2, box, _grey(np.minimum(down[:, None] + across, 1), white=1), frame)
     return row
 
 
-def _filter_picture(weights: np.ndarray, cell: int, as_edges: bool) -> Image.Image:
-    if not as_edges:
-        shades = np.kron(np.linalg.norm(weights, axis=2), np.ones((cell, cell)))
-        return _grey(shades, shades.max())
-    strengths = weights[..., :27].clip(0).reshape(*weights.shape[:2], 3, 9).sum(axis=2)
-    # An edge runs across its gradient: a stroke holds the points with no offset along it.
-    y, x = np.mgrid[:cell, :cell] - (cell - 1) / 2
-    angles = np.radians(20 * np.arange(9))[:, None, None]
-    strokes = (1 - abs(x * np.cos(angles) + y * np.sin(angles))).clip(0)
-    shades = np.einsum("rco,oyx->rycxo", strengths, strokes).max(axis=-1)
-    return _grey(shades.reshape(len(weights) * cell, -1), shades.max())
-
-
-def _grey(values: np.ndarray, white: float) -> Image.Image:
-    return Image.fromarray((255 * values.clip(0) / max(white, 1e-12)).astype(np.uint8))
+def _grey(values: np.ndarray, white: float | None = None) -> Image.Image:
+    """Draw ``values`` from black at 0 to ``white``, which is by default the highest."""
+    white = white or max(values.max(), 1e-12)
+    return Image.fromarray((255 * values.clip(0) / white).astype(np.uint8))

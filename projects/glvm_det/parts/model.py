@@ -12,6 +12,7 @@ are (y, x), in cells.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
@@ -117,7 +118,7 @@ class PartModel:
         box_filters: For each view, ``(4, rows, columns, channels)`` filters and ``(4,)`` biases
             that take the root window's features to the ``boxes.regression_targets`` of the
             unclipped window. They move boxes before suppression, not after it.
-        suppression: How overlap is measured: ``"cover"`` or ``"iou"`` (see ``boxes.suppress``).
+        suppression: How overlap is measured: ``"cover"`` or ``"iou"`` (see ``suppress``).
         overlap: The overlap above which the worse of two detections is dropped.
         projection: A ``(pyramid's channels, filters' channels)`` matrix, for a class that reads a
             shared pyramid through channels of its own.
@@ -134,7 +135,7 @@ class PartModel:
     calibration: tuple[float, float] | None = None
     box_regression: tuple[np.ndarray, ...] | None = None
     box_filters: tuple[tuple[np.ndarray, np.ndarray], ...] | None = None
-    suppression: str = "cover"
+    suppression: Literal["cover", "iou"] = "cover"
     overlap: float = 0.5
     projection: np.ndarray | None = None
 
@@ -155,6 +156,10 @@ class PartModel:
         matrix = np.asarray(self.projection, np.float32)
         levels = tuple(np.tensordot(level, matrix, 1) for level in pyramid.levels)
         return replace(pyramid, levels=levels, padding=pyramid.padding @ matrix)
+
+    def component_of(self, view: Any) -> Any:
+        """Give the index of the component that a view is, or mirrors. Takes an array too."""
+        return view if self.mirror is None else view // 2
 
     def part_level(self, level: int, interval: int) -> int:
         """Give the level of the parts of a root on ``level``: negative if it holds no roots."""

@@ -86,7 +86,9 @@ class _Mixture:
         if part_level < 0:
             return
         roots = self.roots.responses(pyramid, level)
-        parts = self.parts and self.deformations.best(self.parts.responses(pyramid, part_level))
+        parts = None
+        if self.parts is not None:
+            parts = self.deformations.best(self.parts.responses(pyramid, part_level))
 
         def component(index: int, y: int, x: int, shape: tuple[int, int]) -> np.ndarray:
             view = self.views[index]
@@ -105,17 +107,18 @@ class _Mixture:
             if rows <= 0 or columns <= 0:
                 continue
             scores = component(index, y, x, (rows, columns))
-            rivals = [
-                component(rival, y + dy, x + dx, (rows, columns))
-                for rival in range(len(model.views), len(self.views))
-                for dy, dx in [view.centred(self.views[rival])]
-            ]
-            yield index, (y, x), scores - np.max(rivals, axis=0) if rivals else scores
+            rivals = []
+            for rival in range(len(model.views), len(self.views)):
+                dy, dx = view.centred(self.views[rival])
+                rivals.append(component(rival, y + dy, x + dx, (rows, columns)))
+            if rivals:
+                scores -= np.max(rivals, axis=0)
+            yield index, (y, x), scores
 
 
 @dataclass(frozen=True)
 class _Limits:
-    """Along one axis, what keeps a view's root and anchored parts within the margin."""
+    """The sizes along one axis, in cells, that limit where a view's root can be placed."""
 
     margin: int
     octave: int
@@ -145,7 +148,10 @@ def _limits(model: PartModel, view: Component) -> list[_Limits]:
 def _add_terms(
     scores: np.ndarray, top: int, left: int, maps: np.ndarray, terms: np.ndarray
 ) -> None:
-    """Add shifted lanes of ``maps``, whose edges go on for ever, to the scores from (top, left)."""
+    """Add each term's shifted lane of ``maps`` to ``scores``, whose first root is at (top, left).
+
+    A position outside ``maps`` takes the value of the nearest edge.
+    """
     height, width, lanes = maps.shape
     for y in range(scores.shape[0]):
         row = scores[y]

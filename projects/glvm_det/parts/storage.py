@@ -15,12 +15,12 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from glvm_det.features.hog import CHANNELS, HogFeatures
+from glvm_det.features.hog import HogFeatures
 from glvm_det.features.pyramid import Features
-from glvm_det.parts.checks import check_model
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import Component, Part, PartModel
 from glvm_det.parts.release5 import read_release5
+from glvm_det.parts.validation import check_model
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_bytes, replacing
 
@@ -44,17 +44,19 @@ def load_detector(path: str | Path, device: str = "cpu") -> Detector:
     content = read_bytes(path)
     if not content.startswith(b"MATLAB"):
         return detector_from_bytes(content, path, device)
-    with _blaming(path, "voc-release5 model"):
+    with _as_user_error(path, "voc-release5 model"):
         return _checked(read_release5(content, device))
 
 
+def is_detector_file(path: str | Path) -> bool:
+    """Tell whether ``path`` is a whole safetensors file that holds a detector."""
+    return _KEY in (_metadata(path) or {})
+
+
 def holds_other_tensors(path: str | Path) -> bool:
-    """Tell whether ``path`` is a sound safetensors file of something other than a detector."""
-    try:
-        with safe_open(path, "numpy") as file:
-            return _KEY not in (file.metadata() or {})
-    except (SafetensorError, OSError):
-        return False
+    """Tell whether ``path`` is a whole safetensors file of something other than a detector."""
+    metadata = _metadata(path)
+    return metadata is not None and _KEY not in metadata
 
 
 def detector_to_bytes(detector: Detector) -> bytes:
@@ -68,7 +70,7 @@ def detector_to_bytes(detector: Detector) -> bytes:
 
 def detector_from_bytes(content: bytes, source: object, device: str = "cpu") -> Detector:
     """Undo ``detector_to_bytes``. ``source`` is what an error calls the content."""
-    with _blaming(source, "detector file"):
+    with _as_user_error(source, "detector file"):
         tensors = safetensors.numpy.load(content)
         # safetensors gives the metadata of files only, so read the header that it just accepted.
         length = int.from_bytes(content[:8], "little")
@@ -93,9 +95,17 @@ def models_from_plain(data: Any, tensors: dict[str, np.ndarray]) -> tuple[PartMo
     return tuple(_model(**entry) for entry in _from_plain(data, dict(tensors)))
 
 
+def _metadata(path: str | Path) -> dict[str, str] | None:
+    try:
+        with safe_open(path, "numpy") as file:
+            return file.metadata() or {}
+    except (SafetensorError, OSError):
+        return None
+
+
 @contextmanager
-def _blaming(source: object, kind: str) -> Iterator[None]:
-    """Report whatever goes wrong while picking untrusted data apart as the fault of its file."""
+def _as_user_error(source: object, kind: str) -> Iterator[None]:
+    """Turn any error from parsing a file into a message that names the file."""
     faults = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
     try:
         yield
@@ -107,9 +117,8 @@ def _blaming(source: object, kind: str) -> Iterator[None]:
 def _checked(detector: Detector) -> Detector:
     if not detector.models or len(set(detector.names)) < len(detector.names):
         raise ValueError("it has no classes, or one twice")
-    channels = CHANNELS if isinstance(detector.features, HogFeatures) else None
     for model in detector.models:
-        check_model(model, channels)
+        check_model(model, detector.features.channels)
     return detector
 
 
@@ -117,7 +126,7 @@ def _features(settings: dict[str, Any], tensors: dict[str, np.ndarray], device: 
     if settings["kind"] == "hog":
         return HogFeatures(int(settings["cell_size"]), int(settings["interval"]))
     if settings["kind"] == "backbone":
-        from glvm_det.features.backbone import BackboneFeatures  # loads PyTorch, which HOG spares
+        from glvm_det.features.backbone import BackboneFeatures  # Only now is PyTorch needed.
 
         return BackboneFeatures.from_state(settings, tensors, device)
     raise ValueError(f"its features are of the unknown kind {settings['kind']!r}")

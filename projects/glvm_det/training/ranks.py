@@ -21,9 +21,9 @@ class Ranks:
     size: int = 1
     all_gather: Callable[[Any], list[Any]] = lambda value: [value]
 
-    def share(self, scenes: Iterable[int]) -> list[int]:
-        """Give this process's scenes. A scene always goes to the same one, which caches it."""
-        return [scene for scene in scenes if scene % self.size == self.rank]
+    def share(self, images: Iterable[int]) -> list[int]:
+        """Give this process's images. An image always goes to the same rank, which caches it."""
+        return [image for image in images if image % self.size == self.rank]
 
     def pool(self, items: list[T]) -> list[T]:
         """Join every process's items."""

@@ -35,6 +35,8 @@ class Recipe:
         C: The cost of a unit of loss. A box and its mirror image each count once.
         object_weight: How many background windows an object counts as.
         loss: ``"hinge"`` or ``"squared_hinge"``.
+        max_over_components: Whether a background position has one loss term, on its best view's
+            score, as in the paper's equations 8 and 18. Otherwise each view there has its own.
         deformation: The starting cost of moving a part by one cell.
         deformation_penalty: How much more than a filter's a deformation weight is regularised.
         positive_overlap: The least IoU between a box and the window that stands for it.
@@ -69,6 +71,7 @@ class Recipe:
     C: float = 0.006
     object_weight: float = 1.0
     loss: Loss = "hinge"
+    max_over_components: bool = False
     deformation: float = 0.01
     deformation_penalty: float = 10.0
     positive_overlap: float = 0.7

@@ -9,6 +9,7 @@ from glvm_det.datasets.labelled import LabelledBox, LabelledImage, class_names
 from glvm_det.datasets.pets import read_pet_heads
 from glvm_det.datasets.voc import read_voc_split, read_voc_xml
 from mmfauna_data.errors import UserError
+from mmfauna_data.images import write_image
 
 XML = """<annotation><object><name> cow </name>
 <part><name>head</name><bndbox><xmin>3</xmin><ymin>3</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></part>
@@ -77,22 +78,29 @@ def test_a_split_names_its_missing_image(split):
         read_voc_split(split)
 
 
-def test_coco_keeps_background_images_and_treats_crowds_as_difficult(coco):
+def test_coco_keeps_background_images_and_crowds(coco):
     coco.write_text(json.dumps(COCO))
     first, second = read_coco_boxes(coco)
     assert first.boxes.tolist() == [[1, 2, 4.5, 6], [0, 0, 9, 9]]
     assert first.difficult.tolist() == [False, True]
+    assert first.crowds_of("cow").tolist() == [[0, 0, 9, 9]]
     assert second.boxes.shape == (0, 4)
     assert second.path.parent.name == "train2017"
 
 
+def test_coco_names_its_missing_image(coco):
+    coco.write_text(json.dumps(COCO).replace("b.jpg", "absent.jpg"))
+    with pytest.raises(UserError, match=r"'absent\.jpg' was not found"):
+        read_coco_boxes(coco)
+
+
 def test_written_coco_reads_back(tmp_path):
-    (tmp_path / "a.png").touch()
+    write_image(tmp_path / "a.png", np.zeros((9, 9, 3), np.uint8))
     boxes = [LabelledBox("ñu", (1, 2, 3, 4.5)), LabelledBox("cow", (0, 0, 2, 2), difficult=True)]
     image = LabelledImage.of(tmp_path / "a.png", boxes, complete=False)
     write_coco_boxes(tmp_path / "elsewhere/boxes.json", [image])
     (back,) = read_coco_boxes(tmp_path / "elsewhere/boxes.json")
-    assert (back.path, back.names, back.complete) == (image.path, image.names, False)
+    assert (back.path.resolve(), back.names, back.complete) == (image.path, image.names, False)
     assert np.array_equal(back.boxes, image.boxes)
     assert back.difficult.tolist() == [False, True]
 

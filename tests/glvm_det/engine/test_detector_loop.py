@@ -7,16 +7,16 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from glvm_det.engine.progress import ProgressFile, models_digest
+from glvm_det.engine.resume import ResumeFile, models_digest
 from glvm_det.generated import write_lookalikes
-from glvm_det.models.part_detector import HOGPyramid
+from glvm_det.models.backbones import HOGPyramid
 from glvm_det.parts.storage import load_detector
 from glvm_det.training.recipe import Recipe
+from glvm_det.training.trainer import ClassInputs
 from mmfauna_data.errors import UserError
 from mmfauna_runtime.running import build_runner, load_config
 
@@ -137,7 +137,7 @@ def test_a_damaged_progress_file_is_named(unbroken, tmp_path, damage):
     path = tmp_path / "progress.safetensors"
     path.write_bytes(damage((unbroken / path.name).read_bytes()))
     with pytest.raises(UserError, match=r"progress\.safetensors is damaged"):
-        ProgressFile(path, {}).read()
+        ResumeFile(path, {}).read()
 
 
 def test_a_class_joins_a_loaded_detector_and_leaves_the_others_alone(labels, unbroken, tmp_path):
@@ -151,14 +151,15 @@ def test_a_class_joins_a_loaded_detector_and_leaves_the_others_alone(labels, unb
         train(labels, unbroken, **options)
 
 
-def test_a_backbone_may_give_each_class_its_own_lesson(labels, tmp_path, monkeypatch):
-    def lesson(backbone, name, images, known, recipe, ranks):
-        def finish(model, pyramids):
-            return replace(model, calibration=(1.0, float(len(known))))
+def test_a_backbone_may_adapt_to_each_class(labels, tmp_path, monkeypatch):
+    class Calibrating(ClassInputs):
+        def finish(self, model):
+            return replace(model, calibration=(1.0, float(len(self.known))))
 
-        return SimpleNamespace(images=images, features=backbone.features, known=(), finish=finish)
+    def adapt(backbone, name, inputs, recipe, ranks):
+        return Calibrating(inputs.images, inputs.pyramids, inputs.known)
 
-    monkeypatch.setattr(HOGPyramid, "lesson", lesson, raising=False)
+    monkeypatch.setattr(HOGPyramid, "adapt", adapt)
     train(labels, tmp_path, val_cfg=None, val_dataloader=None, val_evaluator=None)
     models = load_detector(tmp_path / "detector.safetensors").models
     assert np.array_equal([model.calibration for model in models], [[1, 0], [1, 1]])
@@ -170,10 +171,23 @@ def test_a_missing_class_is_refused_before_any_training(labels, tmp_path):
     assert not (tmp_path / "progress.safetensors").exists()
 
 
-def test_the_papers_configs_have_the_parts_that_their_names_say():
+def test_mixed_precision_is_refused(labels, tmp_path, repo, monkeypatch, capsys):
+    make_config(labels, tmp_path).dump(tmp_path / "config.py")
+    monkeypatch.setattr(sys, "argv", ["train.py", str(tmp_path / "config.py"), "--amp"])
+    with pytest.raises(SystemExit, match="2"):
+        runpy.run_path(str(repo / "tools/train.py"), run_name="__main__")
+    assert "cannot use mixed precision" in capsys.readouterr().err
+
+
+def test_the_papers_configs_follow_the_paper_unless_their_names_say_otherwise():
     paths = sorted((CONFIGS / "paper").glob("*_*pm_*.py"))
     assert len(paths) >= 8
     for path in paths:
         recipe = Recipe.of(load_config(path).train_cfg.recipe)
         counts = [int(word) for word in path.stem.split("_") if word.isdigit()]
         assert [recipe.parts, recipe.negative_parts] == [*counts, 0][:2]
+        start = next((s for s in ("false_positives", "lookalike") if s in path.stem), "root")
+        assert recipe.negative_init == start
+        assert bool(recipe.part_rounds) == (start == "false_positives")
+        assert bool(recipe.negative_components) == ("negative_components" in path.stem)
+        assert recipe.max_over_components and not recipe.box_regression

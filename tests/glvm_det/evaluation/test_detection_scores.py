@@ -9,9 +9,9 @@ from mmdet.evaluation import eval_map
 
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
-from glvm_det.evaluation.errors import false_positive_kinds, false_positive_shares
+from glvm_det.evaluation.false_positives import false_positive_kinds, false_positive_shares
 from glvm_det.evaluation.metric import DetectionReport
-from glvm_det.evaluation.precision import Scored, average_precision, match_detections
+from glvm_det.evaluation.voc_ap import ScoredBoxes, average_precision, match_detections
 from mmfauna_data.images import read_image
 
 
@@ -26,7 +26,7 @@ def scene(seed, count=40, noise=6):
         images.append(LabelledImage.of(Path("x"), objects))
         near = np.repeat(boxes, 2, axis=0) + noise * rng.uniform(-2, 2, (2 * len(boxes), 4))
         found = np.vstack([near, [[200, 200, 240, 240]]])
-        detections.append(Scored(found, rng.random(len(found))))
+        detections.append(ScoredBoxes(found, rng.random(len(found))))
     return images, detections
 
 
@@ -71,7 +71,7 @@ def farm():
     names = ("cow", "horse", "car")
     objects = [LabelledBox(name, (20 * i, 0, 20 * i + 10, 10)) for i, name in enumerate(names)]
     boxes = np.array([[x, 0, x + 10, 10] for x in (0, 1, 7, 20, 40, 60)], float)
-    return LabelledImage.of(Path("x"), objects), Scored(boxes, -np.arange(6.0))
+    return LabelledImage.of(Path("x"), objects), ScoredBoxes(boxes, -np.arange(6.0))
 
 
 def test_false_positives_are_sorted_into_kinds():

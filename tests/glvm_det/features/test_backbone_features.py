@@ -1,4 +1,3 @@
-import errno
 import json
 
 import mmfauna_runtime.openmmlab  # noqa: F401
@@ -7,10 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from glvm_det.features.backbone import BackboneFeatures, Framing
-from glvm_det.features.cache import ArrayCache, digest
+from glvm_det.features.backbone import BackboneFeatures, Preprocessing
 from glvm_det.features.resampling import resampled_pyramid
-from glvm_det.models.backbone_pyramid import BackbonePyramid
+from glvm_det.models.backbones import BackbonePyramid
 from mmfauna_data.errors import UserError
 
 VIT = dict(
@@ -28,7 +26,7 @@ NETWORKS = {
     ),
     "mmpose": dict(type="mmpose.ResNet", depth=18, base_channels=4, stem_channels=4),
 }
-FRAMING = Framing(cells=60, cell_size=8)
+FRAMING = Preprocessing(cells=60, cell_size=8)
 IMAGE = np.random.default_rng(0).integers(0, 256, (70, 110, 3), np.uint8)
 
 
@@ -92,40 +90,3 @@ def test_a_changed_image_or_backbone_misses_the_cache(tmp_path):
         cached, direct = backbone(seed)
         assert np.array_equal(cached.cells(image), direct.cells(image))
     assert len(list(tmp_path.iterdir())) == 3
-
-
-def test_an_entry_is_computed_once_unless_it_is_damaged(tmp_path):
-    cache, array, calls = ArrayCache(tmp_path, 1e6), np.arange(500.0), []
-
-    def get():
-        return cache.get(digest("key"), lambda: calls.append(1) or array)
-
-    get(), get()
-    assert len(calls) == 1
-    (path,) = tmp_path.iterdir()
-    whole = path.read_bytes()
-    for damaged in (b"", whole[:2000], whole[:2000] + b"x" + whole[2001:]):
-        path.write_bytes(damaged)
-        assert np.array_equal(get(), array)
-    assert len(calls) == 4
-
-
-def test_the_cache_stays_in_its_bound_and_deletes_only_its_own(tmp_path):
-    (tmp_path / "notes.npz").write_text("mine")
-    cache = ArrayCache(tmp_path, 50_000)
-    for index in range(30):
-        cache.get(str(index), lambda: np.zeros(1000))
-        assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 50_000
-    assert (tmp_path / "notes.npz").exists()
-    assert cache.get("29", lambda: None) is not None
-
-
-def test_a_full_disk_only_turns_the_cache_off(tmp_path, monkeypatch, capsys):
-    def full(*args, **kwargs):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(np, "savez", full)
-    cache = ArrayCache(tmp_path, 1e6)
-    assert [cache.get(key, lambda: np.ones(1))[0] for key in "ab"] == [1, 1]
-    assert capsys.readouterr().err.count("No space left") == 1
-    assert not list(tmp_path.iterdir())

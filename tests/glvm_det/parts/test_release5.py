@@ -1,13 +1,11 @@
 import csv
 import io
-import zlib
 
 import numpy as np
 import pytest
 from scipy.io import savemat
 
 from glvm_det.datasets.voc import read_voc_split
-from glvm_det.parts.matlab import read_variables
 from glvm_det.parts.storage import load_detector, save_detector
 from mmfauna_data.boxes import box_iou
 from mmfauna_data.errors import UserError
@@ -57,28 +55,15 @@ def test_box_regression_moves_windows_towards_the_labels(data_root, horse_file, 
     assert refined > window + 0.01
 
 
-@pytest.mark.parametrize("compressed", [False, True])
-def test_what_scipy_writes_is_read_back(compressed):
-    grid = np.arange(6, dtype=np.int16).reshape(2, 3)
-    record = {"name": "vache é", "grid": grid, "cells": np.array([0.5, "b", []], object)}
-    variables = read_variables(saved({"n": 7, "record": record}, do_compression=compressed))
-    (found,) = variables["record"]
-    assert variables["n"] == 7
-    assert found["name"] == "vache é"
-    np.testing.assert_array_equal(found["grid"], grid)
-    assert found["cells"][:2] == [0.5, "b"]
-    assert found["cells"][2].size == 0
-
-
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
         (b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "-v7"),
         (saved({"other": 1}), "lacks 'model'"),
         (saved({"model": np.arange(99)})[:-9], "cut short"),
-        (saved({"model": np.zeros(3_000_000)}, do_compression=True), "over 16 MiB"),
+        (saved({"model": np.zeros(3)}), "not a usable voc-release5 model"),
     ],
-    ids=["hdf5", "no model", "truncated", "bomb"],
+    ids=["hdf5", "no model", "truncated", "numbers"],
 )
 def test_other_matlab_files_are_refused_with_the_reason(content, reason, tmp_path):
     (tmp_path / "odd.mat").write_bytes(content)
@@ -86,20 +71,11 @@ def test_other_matlab_files_are_refused_with_the_reason(content, reason, tmp_pat
         load_detector(tmp_path / "odd.mat")
 
 
-def test_a_damaged_model_is_refused_or_runs(horse_file, tmp_path, capped):
-    content = horse_file.read_bytes()
-    words = np.frombuffer(zlib.decompress(content[136:]), np.uint32)
-    (structure,) = np.nonzero((words > 0) & (words < 5000))
-    random, refused = np.random.default_rng(0), 0
-    for _ in range(60):
-        damaged = words.copy()
-        damaged[random.choice(structure)] = random.choice([0, 1, 14, 200, 1 << 17, 1 << 31])
-        (tmp_path / "damaged.mat").write_bytes(content[:128] + damaged.tobytes())
-        try:
-            detector = load_detector(tmp_path / "damaged.mat")
-        except UserError:
-            refused += 1
-        else:
-            found = detector.detect(np.zeros((96, 96, 3), np.uint8), -np.inf, limit=2)
-            assert all(np.isfinite(detection.box).all() for detection in found)
-    assert 20 < refused < 60
+def test_a_model_with_a_changed_bit_is_refused(horse_file, tmp_path, capped):
+    content, random = horse_file.read_bytes(), np.random.default_rng(0)
+    for place in random.integers(136, len(content), 30):
+        damaged = bytearray(content)
+        damaged[place] ^= 1 << random.integers(8)
+        (tmp_path / "damaged.mat").write_bytes(damaged)
+        with pytest.raises(UserError, match=r"damaged\.mat is not a usable"):
+            load_detector(tmp_path / "damaged.mat")

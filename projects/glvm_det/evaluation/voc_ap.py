@@ -1,19 +1,21 @@
 """Matching detections to labelled boxes, and the precision that follows, as in VOC 2007."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glvm_det.datasets.labelled import LabelledImage
-from mmfauna_data.boxes import box_iou
+from glvm_det.datasets.labelled import CROWD_COVER, LabelledImage
+from mmfauna_data.boxes import box_cover, box_iou
+from mmfauna_data.files import replacing
 
 _RECALL_STEPS = 0.1 * np.arange(11)  # rounded as in MMDetection, so that the two agree exactly
 
 
-class Scored(NamedTuple):
+class ScoredBoxes(NamedTuple):
     """One class's detections in one image: (N, 4) edges and (N,) scores."""
 
     boxes: NDArray[np.floating]
@@ -42,7 +44,7 @@ class Matches:
 
 
 def match_detections(
-    images: Sequence[LabelledImage], detections: Sequence[Scored], name: str, iou: float = 0.5
+    images: Sequence[LabelledImage], detections: Sequence[ScoredBoxes], name: str, iou: float = 0.5
 ) -> Matches:
     """Match each detection to the object of class `name` that it overlaps most."""
     boxes, scores, owners, correct = [], [], [], []
@@ -79,8 +81,25 @@ def pr_curve(
 def average_precision(matches: Matches, repeats: NDArray[np.integer] | None = None) -> float:
     """VOC 2007 AP in percent: the best precision at or past 11 recalls, averaged."""
     precision, recall = pr_curve(matches, repeats)
-    best_from_here = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
+    precision = np.append(precision, 0)  # for the recalls that are never reached
+    best_from_here = np.flip(np.maximum.accumulate(np.flip(precision)))
     return 100 * float(best_from_here[np.searchsorted(recall, _RECALL_STEPS)].mean())
+
+
+def plot_pr_curves(curves: Mapping[str, Matches], path: Path) -> None:
+    """Draw one labelled curve per entry, in the image format of the path's suffix."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    for label, matches in curves.items():
+        precision, recall = pr_curve(matches)
+        axes.plot(recall, precision, label=f"{label} (AP {average_precision(matches):.1f})")
+    for text in axes.legend(loc="lower left").get_texts():
+        text.set_parse_math(False)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=path.suffix.removeprefix("."), dpi=120)
 
 
 def _match_image(
@@ -96,4 +115,6 @@ def _match_image(
     close = overlaps.max(axis=1) >= iou
     _, first = np.unique(nearest[close], return_index=True)
     correct[np.flatnonzero(close)[first]] = True
-    return correct, ~(close & image.difficult[own][nearest])
+    on_difficult = close & image.difficult[own][nearest]
+    in_crowd = ~close & (box_cover(ranked, image.crowds_of(name)) >= CROWD_COVER).any(axis=1)
+    return correct, ~(on_difficult | in_crowd)

@@ -22,13 +22,13 @@ BIAS_PENALTY = 0.01
 MIN_DEFORMATION = 0.001
 
 
-class Layout:
+class WeightLayout:
     """Where a model's weights and a window's features lie in their vectors.
 
     A component's weights are its bias, scale prior and root, then each part's filter and
     deformation. A window's features are each displacement's deformation terms, then a *section*
-    for its component and one for each negative view. A section is a one, the scale prior's
-    indicator, the root's cells and the parts' patch.
+    for its component and one for each negative view. A section is a 1 for the bias, the scale
+    prior's indicator, the root's cells and the parts' patch.
 
     Attributes:
         model: Gives the shapes. Its weights are not used.
@@ -38,23 +38,32 @@ class Layout:
     def __init__(self, model: PartModel) -> None:
         self.model = model
         self._components = (*model.components, *model.negative_components)
-        self._copies = len(model.views) // len(model.components)
         self._starts = np.cumsum([0, *(len(_packed(c)) for c in self._components)]).tolist()
         steps = range(model.radius, -model.radius - 1, -1)
         terms = [(dx * dx, dx, dy * dy, dy) for dy, dx in product(steps, steps)]
         self._displacements = -np.array(terms, np.float32).ravel()
         self.scores = [Score(self._tree(index)) for index in range(len(model.components))]
+        self._maxima: dict[tuple[int, ...], Score] = {}
 
     @property
     def window_bytes(self) -> int:
         """The memory that the largest window's features take."""
-        own = max(map(self._section_size, self.model.components))
-        rivals = sum(map(self._section_size, self.model.negative_views))
-        return 4 * (len(self._displacements) + own + rivals)
+        return 4 * max(map(self._window_size, self.model.components))
 
-    def component_of(self, view: int) -> int:
-        """Give the index of the component that a view is, or mirrors."""
-        return view // self._copies
+    def score_of(self, view: int) -> Score:
+        """Give the score of a window of this view."""
+        return self.scores[self.model.component_of(view)]
+
+    def best_of(self, views: Sequence[int]) -> Score:
+        """Give the maximum of several views' scores, on their windows' features joined in order."""
+        components = tuple(map(self.model.component_of, views))
+        if components not in self._maxima:
+            trees, start = [], 0
+            for index in components:
+                trees.append(self._tree(index, start))
+                start += self._window_size(self.model.components[index])
+            self._maxima[components] = Score(Max(trees))
+        return self._maxima[components]
 
     def pack(self, model: PartModel) -> np.ndarray:
         """Give the weight vector of a model of this shape."""
@@ -67,14 +76,14 @@ class Layout:
         count = len(self.model.components)
         return replace(self.model, components=found[:count], negative_components=found[count:])
 
-    def penalty(self, deformation: float, strictness: np.ndarray) -> np.ndarray:
+    def penalty(self, deformation: float, component_factors: np.ndarray) -> np.ndarray:
         """Give each weight's regularisation factor, from each component's. Biases get little."""
-        factors = np.r_[strictness, np.ones(len(self.model.negative_components))]
+        factors = np.r_[component_factors, np.ones(len(self.model.negative_components))]
         by_component = np.repeat(factors, np.diff(self._starts)).astype(np.float32)
         return by_component * self._by_role(BIAS_PENALTY, 1, (deformation,) * 4)
 
-    def lengths(self, weights: np.ndarray) -> np.ndarray:
-        """Give the length of each component's filters."""
+    def norms(self, weights: np.ndarray) -> np.ndarray:
+        """Give the norm of each component's filters."""
         squares = np.add.reduceat(self._by_role(0, 1, (0,) * 4) * weights**2, self._starts[:-1])
         return np.sqrt(squares[: len(self.model.components)])
 
@@ -101,14 +110,15 @@ class Layout:
         """Give the cells under that root on the parts' level."""
         component, radius = self.model.components[index], self.model.radius
         shape = self._patch_shape(component)
-        patch = features[len(self._displacements) + _head_size(component) :][: prod(shape)]
-        return patch.reshape(shape)[radius : shape[0] - radius, radius : shape[1] - radius]
+        start = len(self._displacements) + _head_size(component)
+        patch = features[start : start + prod(shape)].reshape(shape)
+        return patch[radius : shape[0] - radius, radius : shape[1] - radius]
 
     def best_responses(self, index: int, part: Part, windows: Sequence[np.ndarray]) -> np.ndarray:
         """Give the score of the best placement of any part in windows of component ``index``."""
         component = self.model.components[index]
         patch = len(self._displacements) + _head_size(component)
-        score = Score(self._placements(component, part, 0, patch))
+        score = Score(self._placements(component, part, 0, patch, 0))
         weights = np.concatenate([part.filter, part.deformation], axis=None, dtype=np.float32)
         return np.array([score(weights, features) for features in windows])
 
@@ -128,6 +138,10 @@ class Layout:
             cells = [mirror_cells(block, model.mirror) for block in cells]
         return [constants, *cells]
 
+    def _window_size(self, component: Component) -> int:
+        sections = map(self._section_size, (component, *self.model.negative_views))
+        return len(self._displacements) + sum(sections)
+
     def _section_size(self, component: Component) -> int:
         return _head_size(component) + prod(self._patch_shape(component))
 
@@ -136,26 +150,33 @@ class Layout:
         octave, border = self.model.part_octave, 2 * self.model.radius
         return (rows << octave) + border, (columns << octave) + border, channels
 
-    def _tree(self, index: int) -> Node:
-        first_rival = len(self.model.components)
-        rivals = [first_rival + self.component_of(v) for v in range(len(self.model.negative_views))]
-        trees, section = [], len(self._displacements)
+    def _tree(self, index: int, start: int = 0) -> Node:
+        """Build the score of component ``index``, on a window whose features begin at ``start``."""
+        model = self.model
+        negative_views = np.arange(len(model.negative_views))
+        rivals = (len(model.components) + model.component_of(negative_views)).tolist()
+        trees, section = [], start + len(self._displacements)
         for member in (index, *rivals):
             component = self._components[member]
-            trees.append(Sum(self._terms(component, self._starts[member], section)))
+            trees.append(Sum(self._terms(component, self._starts[member], section, start)))
             section += self._section_size(component)
         return Sum([trees[0], -Max(trees[1:])]) if rivals else trees[0]
 
-    def _terms(self, component: Component, weights: int, section: int) -> Iterator[Node]:
+    def _terms(
+        self, component: Component, weights: int, section: int, start: int
+    ) -> Iterator[Node]:
         head = _head_size(component)
         yield Leaf(weights, section, head)
         weights += head
         for part in component.parts:
-            best = self._placements(component, part, weights, section + head)
+            best = self._placements(component, part, weights, section + head, start)
             yield -best if part.negative else best
             weights += part.filter.size + 4
 
-    def _placements(self, component: Component, part: Part, weights: int, patch: int) -> Max:
+    def _placements(
+        self, component: Component, part: Part, weights: int, patch: int, start: int
+    ) -> Max:
+        """Build a part's best placement, from the offsets of its weights, patch and window."""
         _, width, channels = self._patch_shape(component)
         (top, left), (rows, columns) = map(int, part.anchor), part.shape
         side = range(2 * self.model.radius + 1)
@@ -166,13 +187,14 @@ class Layout:
             Sum(
                 [
                     Leaf(weights, corner, columns * channels, rows, width * channels),
-                    Leaf(weights + part.filter.size, 4 * displacement, 4),
+                    Leaf(weights + part.filter.size, start + 4 * displacement, 4),
                 ]
             )
             for displacement, corner in enumerate(corners)
         )
 
     def _by_role(self, bias: float, other: float, deformation: Sequence[float]) -> np.ndarray:
+        """Give a value for each weight, by whether it is a bias, a deformation or any other."""
         values = np.full(self._starts[-1], other, np.float32)
         for component, start in zip(self._components, self._starts, strict=False):
             values[start] = bias

@@ -9,10 +9,10 @@ from scipy import ndimage
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from glvm_det.parts.model import Component, Part, PartModel
-from glvm_det.training.cache import Cache
-from glvm_det.training.discovery import telltale_patterns
-from glvm_det.training.layout import MIN_DEFORMATION
+from glvm_det.training.init_patches import discriminative_patches
 from glvm_det.training.recipe import Recipe
+from glvm_det.training.weight_layout import MIN_DEFORMATION
+from glvm_det.training.window_cache import WindowCache
 from mmfauna_data.errors import UserError
 
 _PART_NORM = 0.25
@@ -29,12 +29,13 @@ def with_parts(model: PartModel, recipe: Recipe) -> PartModel:
         for component in model.components
     )
     # The margin counts cells of the parts' level from now on.
-    rows, columns = (side << model.part_octave * bool(recipe.parts) for side in model.margin)
-    return replace(model, components=components, margin=(rows, columns))
+    zoom = 2**model.part_octave if recipe.parts else 1
+    rows, columns = model.margin
+    return replace(model, components=components, margin=(zoom * rows, zoom * columns))
 
 
 def with_negatives(
-    model: PartModel, cache: Cache, lookalikes: Sequence[PartModel], recipe: Recipe
+    model: PartModel, cache: WindowCache, lookalikes: Sequence[PartModel], recipe: Recipe
 ) -> PartModel:
     """Add negative parts and negative components, started as the recipe says."""
     components = tuple(
@@ -75,8 +76,8 @@ def strongest_anchors(energy: np.ndarray, count: int, size: int) -> list[tuple[i
     Each is placed greedily, and then moved to its best place given the others, until none moves.
     """
 
-    def best_beside(others: Sequence[tuple[int, int]]) -> tuple[int, int]:
-        # Covered cells keep a little, which settles ties once everything is covered.
+    def best_given(others: Sequence[tuple[int, int]]) -> tuple[int, int]:
+        # Covered cells keep 1% of their energy, which breaks ties once all cells are covered.
         left = energy.astype(float)
         for y, x in others:
             left[y : y + size, x : x + size] *= 0.01
@@ -85,23 +86,27 @@ def strongest_anchors(energy: np.ndarray, count: int, size: int) -> list[tuple[i
 
     anchors: list[tuple[int, int]] = []
     for _ in range(count):
-        anchors.append(best_beside(anchors))
+        anchors.append(best_given(anchors))
     for _ in range(10):
         before = list(anchors)
         for index in range(count):
-            anchors[index] = best_beside(anchors[:index] + anchors[index + 1 :])
+            anchors[index] = best_given(anchors[:index] + anchors[index + 1 :])
         if anchors == before:
             break
     return anchors
 
 
 def _negative_parts(
-    component: Component, index: int, cache: Cache, lookalikes: Sequence[PartModel], recipe: Recipe
+    component: Component,
+    index: int,
+    cache: WindowCache,
+    lookalikes: Sequence[PartModel],
+    recipe: Recipe,
 ) -> tuple[Part, ...]:
-    """Start from the root, unless another source is asked for and has enough to give."""
-    count, (objects, mistakes) = recipe.negative_parts, _windows(cache, index)
+    """Start a component's negative parts as the recipe says. The root makes up any shortfall."""
+    count, (objects, false_positives) = recipe.negative_parts, _windows(cache, index)
     parts: tuple[Part, ...] = ()
-    if count and recipe.negative_init != "root" and min(len(objects), len(mistakes)) > 1:
+    if count and recipe.negative_init != "root" and min(len(objects), len(false_positives)) > 1:
         if lookalikes:
             parts = _from_lookalikes(component, index, cache, lookalikes, recipe)
         else:
@@ -111,7 +116,7 @@ def _negative_parts(
 
 def _from_root(root: np.ndarray, count: int, negative: bool, recipe: Recipe) -> tuple[Part, ...]:
     """Cut parts from the root, where its positive or its negative weights are strongest."""
-    zoom = 1 << recipe.part_octave
+    zoom = 2**recipe.part_octave
     fine = ndimage.zoom(root, (zoom, zoom, 1), mode="nearest", grid_mode=True)
     weights, size = -fine if negative else fine, recipe.part_size
     energy = np.square(weights.clip(0)).sum(axis=2)
@@ -122,29 +127,38 @@ def _from_root(root: np.ndarray, count: int, negative: bool, recipe: Recipe) -> 
 
 
 def _from_false_positives(
-    component: Component, index: int, cache: Cache, recipe: Recipe
+    component: Component, index: int, cache: WindowCache, recipe: Recipe
 ) -> tuple[Part, ...]:
-    objects, mistakes = (
+    objects, false_positives = (
         np.array([cache.layout.part_cells(index, features) for features in windows])
         for windows in _windows(cache, index)
     )
-    patterns = telltale_patterns(
-        objects, mistakes, recipe.negative_parts, recipe.part_size, recipe.radius, recipe.seed
+    patches = discriminative_patches(
+        objects,
+        false_positives,
+        recipe.negative_parts,
+        recipe.part_size,
+        recipe.radius,
+        recipe.seed,
     )
-    # Such a filter knows what it looks for, so it starts free to go and find it.
+    # These filters already match their patches, so they start with the lowest cost of moving.
     loose = replace(recipe, deformation=MIN_DEFORMATION)
-    return tuple(_part(*pattern, component.root, True, loose) for pattern in patterns)
+    return tuple(_part(*patch, component.root, True, loose) for patch in patches)
 
 
 def _from_lookalikes(
-    component: Component, index: int, cache: Cache, lookalikes: Sequence[PartModel], recipe: Recipe
+    component: Component,
+    index: int,
+    cache: WindowCache,
+    lookalikes: Sequence[PartModel],
+    recipe: Recipe,
 ) -> tuple[Part, ...]:
-    """Borrow the parts that fire most on this component's false positives, beside its objects."""
-    extent = np.array(component.shape) << recipe.part_octave
+    """Copy the look-alikes' parts that best separate the false positives from the objects."""
+    extent = np.array(component.shape) * 2**recipe.part_octave
     candidates = []
     for other in lookalikes:
         for view in other.views:
-            scale = extent / (np.array(view.shape) << other.part_octave)
+            scale = extent / (np.array(view.shape) * 2**other.part_octave)
             for part in view.parts:
                 if not part.negative and (extent >= part.shape).all():
                     half = np.array(part.shape) / 2
@@ -152,38 +166,44 @@ def _from_lookalikes(
                     y, x = corner.clip(0, extent - part.shape).tolist()
                     candidates.append(_part(part.filter, (y, x), component.root, True, recipe))
 
-    objects, mistakes = _windows(cache, index)
+    objects, false_positives = _windows(cache, index)
 
     def separation(part: Part) -> float:
-        low, high = (cache.layout.best_responses(index, part, f) for f in (objects, mistakes))
+        low, high = (
+            cache.layout.best_responses(index, part, f) for f in (objects, false_positives)
+        )
         return (high.mean() - low.mean()) / np.sqrt(high.var() + low.var() + 1e-12)
 
     return tuple(sorted(candidates, key=separation, reverse=True)[: recipe.negative_parts])
 
 
-def _false_positive_roots(model: PartModel, cache: Cache, count: int) -> list[np.ndarray]:
+def _false_positive_roots(model: PartModel, cache: WindowCache, count: int) -> list[np.ndarray]:
     """Make roots of the false positives of the component that has most objects."""
     index = max(range(len(model.components)), key=lambda index: len(_windows(cache, index)[0]))
-    objects, mistakes = (
+    objects, false_positives = (
         np.array([cache.layout.root_cells(index, features) for features in windows])
         for windows in _windows(cache, index)
     )
-    return _contrasts(objects, mistakes, count) if count and len(mistakes) > 1 else []
+    return _contrasts(objects, false_positives, count) if count and len(false_positives) > 1 else []
 
 
-def _windows(cache: Cache, index: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _windows(cache: WindowCache, index: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Give the features of a component's objects, and of its false positives."""
     examples = cache.examples(index)
-    mistakes = [example.features for example in examples if example.label < 0]
+    false_positives = [example.features for example in examples if example.label < 0]
     objects = [example.features for example in examples if example.label > 0]
     least, most = _FALSE_POSITIVES
-    return objects[:most], mistakes[: min(max(len(objects), least), most)]
+    return objects[:most], false_positives[: min(max(len(objects), least), most)]
 
 
-def _contrasts(objects: np.ndarray, mistakes: np.ndarray, count: int) -> list[np.ndarray]:
-    """Cluster the mistakes, and give how each cluster's mean differs from the objects'."""
-    clusters = fcluster(linkage(mistakes.reshape(len(mistakes), -1), "ward"), count, "maxclust")
-    return [mistakes[clusters == c].mean(axis=0) - objects.mean(axis=0) for c in set(clusters)]
+def _contrasts(objects: np.ndarray, false_positives: np.ndarray, count: int) -> list[np.ndarray]:
+    """Cluster the false positives, and give how each cluster's mean differs from the objects'."""
+    clusters = fcluster(
+        linkage(false_positives.reshape(len(false_positives), -1), "ward"), count, "maxclust"
+    )
+    return [
+        false_positives[clusters == c].mean(axis=0) - objects.mean(axis=0) for c in set(clusters)
+    ]
 
 
 def _part(

@@ -11,24 +11,24 @@ _MEMBERS = 0.3
 """The share of the false positives that a cluster takes a patch from."""
 
 
-class Pattern(NamedTuple):
+class Patch(NamedTuple):
     """A filter, and the (y, x) around which it finds its patch."""
 
     filter: np.ndarray
     anchor: tuple[int, int]
 
 
-def telltale_patterns(
-    objects: np.ndarray, mistakes: np.ndarray, count: int, size: int, radius: int, seed: int
-) -> list[Pattern]:
-    """Give the ``count`` filters whose best response sets the mistakes furthest from the objects.
+def discriminative_patches(
+    objects: np.ndarray, false_positives: np.ndarray, count: int, size: int, radius: int, seed: int
+) -> list[Patch]:
+    """Give the ``count`` filters whose best response best tells false positives from objects.
 
-    Both are ``(N, rows, columns, channels)`` windows. Random patches of the mistakes seed clusters,
-    each of which gathers the most similar patches within ``radius`` of its place. Unlike the mean
-    of whole windows, such a cluster stays sharp when its patch moves.
+    Both are ``(N, rows, columns, channels)`` windows. Random patches of the false positives seed
+    clusters, each of which gathers the most similar patches within ``radius`` of its place. Unlike
+    the mean of whole windows, such a cluster stays sharp when its patch moves.
     """
     random = np.random.default_rng(seed)
-    whitening, windows = _whitened(np.concatenate([mistakes, objects]))
+    whitening, windows = _whitened(np.concatenate([false_positives, objects]))
     views = sliding_window_view(windows, (size, size, windows.shape[3]), axis=(1, 2, 3))[:, :, :, 0]
     places = np.indices(views.shape[1:3]).reshape(2, -1).T
 
@@ -42,24 +42,29 @@ def telltale_patterns(
         return responses.max(axis=1), responses.argmax(axis=1)
 
     where = random.integers(len(places), size=_SEEDS)
-    filters, anchors = patches(random.integers(len(mistakes), size=_SEEDS), where), places[where]
+    filters, anchors = (
+        patches(random.integers(len(false_positives), size=_SEEDS), where),
+        places[where],
+    )
     best, found = search(filters, anchors)
+    cluster_size = 1 + int(_MEMBERS * len(false_positives))
     for _ in range(_REFINEMENTS):
-        members = np.argsort(-best[: len(mistakes)], axis=0)[: 1 + int(_MEMBERS * len(mistakes))]
+        members = np.argsort(-best[: len(false_positives)], axis=0)[:cluster_size]
         where = np.take_along_axis(found, members, axis=0)
         filters, anchors = patches(members, where).mean(axis=0), places[where].mean(axis=0).round()
         best, found = search(filters, anchors)
 
-    patterns = []
+    chosen_patches = []
     best = (best - best.mean(axis=0)) / (best.std(axis=0) + 1e-9)
-    unexplained = (np.arange(len(windows)) < len(mistakes)) - len(mistakes) / len(windows)
+    is_false_positive = np.arange(len(windows)) < len(false_positives)
+    unexplained = is_false_positive - is_false_positive.mean()
     for _ in range(count):
-        # Greedy least squares, so that each pattern explains other mistakes than the last.
+        # Greedy least squares, so that each filter explains different false positives.
         chosen = int((unexplained @ best).argmax())
         unexplained -= best[:, chosen] * (unexplained @ best[:, chosen]) / len(windows)
         y, x = anchors[chosen].astype(int).tolist()
-        patterns.append(Pattern(filters[chosen].reshape(size, size, -1) @ whitening, (y, x)))
-    return patterns
+        chosen_patches.append(Patch(filters[chosen].reshape(size, size, -1) @ whitening, (y, x)))
+    return chosen_patches
 
 
 def _whitened(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The first model: a root for each aspect group, learned from warped boxes and random windows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,48 +12,49 @@ from glvm_det.glvm.score import Score
 from glvm_det.glvm.solver import minimise_bound
 from glvm_det.glvm.tree import Leaf
 from glvm_det.parts.model import Component, PartModel, mirror_cells
-from glvm_det.training.layout import BIAS_PENALTY
+from glvm_det.training.class_images import ClassImage, minable
 from glvm_det.training.mining import is_background
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
-from glvm_det.training.scenes import Scene, minable
+from glvm_det.training.weight_layout import BIAS_PENALTY
 from mmfauna_data.errors import UserError
 from mmfauna_data.progress import progress
 
-_RANDOM_SCENES, _RANDOM_WINDOWS = 40, 30
+_RANDOM_IMAGES, _RANDOM_WINDOWS = 40, 30
+_RESTARTS = 25
 _SCALE_PRIORS = 2  # the finest octave of roots, and all coarser ones
 
 Shape = tuple[int, int]
 
 
 def first_model(
-    name: str, scenes: Sequence[Scene], pyramids: Pyramids, recipe: Recipe
+    name: str, images: Sequence[ClassImage], pyramids: Pyramids, recipe: Recipe
 ) -> PartModel:
     """Group the boxes by aspect ratio, and train each group's root as a linear SVM."""
     random, mirror = np.random.default_rng(recipe.seed), pyramids.features.mirror
-    boxes = np.concatenate([scene.boxes for scene in scenes])
-    copies = 2 if mirror is None else 1
+    boxes = np.concatenate([image.boxes for image in images])
+    copies = 2 if mirror is None else 1  # Without mirror-tied filters, each box is there flipped.
     count = int(np.clip(len(boxes) // copies // recipe.boxes_per_group, 1, recipe.groups))
-    groups = scene_groups(scenes, count)
-    positives = [scene for scene in scenes if len(scene.boxes)]
+    groups = aspect_groups(images, count)
+    positives = [image for image in images if len(image.boxes)]
     cell_area = _finest_cell_area(name, positives, pyramids, recipe)
     shapes = [
         root_shape(boxes[np.concatenate(groups) == g], cell_area, recipe) for g in range(count)
     ]
 
     warped: list[list[np.ndarray]] = [[] for _ in shapes]
-    labelled = [(scene, own) for scene, own in zip(scenes, groups, strict=True) if len(own)]
-    for scene, own in progress(labelled, f"{name}: features"):
-        pyramid = pyramids[scene]
-        for box, group in zip(scene.boxes, own, strict=True):
+    labelled = [(image, own) for image, own in zip(images, groups, strict=True) if len(own)]
+    for image, own in progress(labelled, f"{name}: features"):
+        pyramid = pyramids[image]
+        for box, group in zip(image.boxes, own, strict=True):
             if pyramid.levels:
                 warped[group].append(warp(pyramid, box, shapes[group]))
 
     background: list[list[np.ndarray]] = [[] for _ in shapes]
-    for index in random.permutation(minable(scenes, recipe))[:_RANDOM_SCENES]:
-        pyramid = pyramids[scenes[index]]
+    for index in random.permutation(minable(images, recipe))[:_RANDOM_IMAGES]:
+        pyramid = pyramids[images[index]]
         for windows, shape in zip(background, shapes, strict=True):
-            windows += _random_windows(pyramid, scenes[index], shape, recipe, random)
+            windows += _random_windows(pyramid, images[index], shape, recipe, random)
     if not all(background):
         raise UserError(
             f"There is no background to tell {name!r} from. Add images without it, or in which it "
@@ -61,7 +63,7 @@ def first_model(
 
     components = tuple(
         _linear_svm(
-            cells if mirror is None else face_one_way(np.array(cells), mirror, random),
+            cells if mirror is None else align_left_right(np.array(cells), mirror, random),
             windows,
             2 / copies * recipe.object_weight,
             recipe,
@@ -80,12 +82,12 @@ def first_model(
     )
 
 
-def scene_groups(scenes: Sequence[Scene], count: int) -> list[np.ndarray]:
-    """Number each scene's boxes by their quantile of height over width among all boxes."""
-    boxes = np.concatenate([scene.boxes for scene in scenes])
+def aspect_groups(images: Sequence[ClassImage], count: int) -> list[np.ndarray]:
+    """Number each image's boxes by their quantile of height over width among all boxes."""
+    boxes = np.concatenate([image.boxes for image in images])
     width, height = (boxes[:, 2:] - boxes[:, :2]).T
     rank = np.argsort(np.argsort(height / width, kind="stable"))
-    ends = np.cumsum([len(scene.boxes) for scene in scenes])
+    ends = np.cumsum([len(image.boxes) for image in images])
     return np.split(rank * count // len(boxes), ends[:-1])
 
 
@@ -93,15 +95,17 @@ def root_shape(boxes: np.ndarray, cell_area: float, recipe: Recipe) -> Shape:
     """Give a root with the boxes' commonest aspect, small enough for four fifths of them."""
     width, height = (boxes[:, 2:] - boxes[:, :2]).T
     counts, edges = np.histogram(np.log(height / width).clip(-2, 2), 200, (-2, 2))
-    aspect = np.exp(edges[ndimage.gaussian_filter1d(counts.astype(float), 14).argmax()] + 0.01)
+    commonest = ndimage.gaussian_filter1d(counts.astype(float), 14).argmax()
+    aspect = np.exp(edges[commonest] + 0.01)  # the middle of that bin
     cells = np.clip(np.percentile(width * height, 20) / cell_area, *recipe.root_cells)
-    least = -(-recipe.part_size >> recipe.part_octave)
+    least = math.ceil(recipe.part_size / 2**recipe.part_octave)  # A part must fit inside.
     return max(round(np.sqrt(cells * aspect)), least), max(round(np.sqrt(cells / aspect)), least)
 
 
 def warp(pyramid: Pyramid, box: np.ndarray, shape: Shape) -> np.ndarray:
     """Resample the features under a box to ``shape``, from the level nearest to that size."""
-    corner, size = box[1::-1], box[:1:-1] - box[1::-1]
+    left, top, right, bottom = box
+    corner, size = np.array([top, left]), np.array([bottom - top, right - left])
     steps = size / shape / pyramid.strides
     level = int(np.abs(np.log(steps).sum(axis=1)).argmin())
     first = corner / pyramid.strides[level] + steps[level] / 2 - 0.5
@@ -111,36 +115,44 @@ def warp(pyramid: Pyramid, box: np.ndarray, shape: Shape) -> np.ndarray:
     )
 
 
-def face_one_way(cells: np.ndarray, mirror: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def align_left_right(
+    cells: np.ndarray, mirror: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     """Flip some of the ``(N, rows, columns, channels)`` examples so that they vary least.
 
     This is two-means with each example and its mirror image in opposite clusters. It amounts to
-    choosing the signs that make the sum of their differences longest.
+    choosing a sign for each example's difference from its mirror image, so that their sum is
+    longest. Each restart changes the sign that gains most, until none gains. The restarts run
+    side by side, one in each row, in memory that is linear in N.
     """
     flipped = mirror_cells(cells, mirror)
     differences = (cells - flipped).reshape(len(cells), -1).astype(float)
-    agreement = differences @ differences.T
-    np.fill_diagonal(agreement, 0)
+    squares = np.einsum("nd,nd->n", differences, differences)
+    seeds = random.permutation(len(cells))[:_RESTARTS]
+    signs = np.where(differences[seeds] @ differences.T >= 0, 1.0, -1.0)
+    sums = signs @ differences
 
-    def ascend(seed: int) -> np.ndarray:
-        signs = np.where(differences @ differences[seed] >= 0, 1.0, -1.0)
-        pull = agreement @ signs
-        while (signs * pull).min() < -1e-9:
-            worst = (signs * pull).argmin()
-            signs[worst] *= -1
-            pull += 2 * signs[worst] * agreement[worst]
-        return signs
+    active = np.arange(len(seeds))
+    while len(active):
+        # How well each signed difference agrees with the sum of all the others.
+        agreement = signs[active] * (sums[active] @ differences.T) - squares
+        improvable = agreement.min(axis=1) < -1e-9
+        active, worst = active[improvable], agreement.argmin(axis=1)[improvable]
+        signs[active, worst] *= -1
+        sums[active] += 2 * signs[active, worst, None] * differences[worst]
 
-    best = max(map(ascend, random.permutation(len(cells))[:25]), key=lambda s: s @ agreement @ s)
+    # Restarts often end in the same clustering or its opposite. The first of them is taken.
+    lengths = np.linalg.norm(sums, axis=1)
+    best = signs[np.isclose(lengths, lengths.max(), rtol=1e-12, atol=0).argmax()]
     return np.where(best[:, None, None, None] > 0, cells, flipped)
 
 
 def _finest_cell_area(
-    name: str, scenes: Sequence[Scene], pyramids: Pyramids, recipe: Recipe
+    name: str, images: Sequence[ClassImage], pyramids: Pyramids, recipe: Recipe
 ) -> float:
     """Give the pixels in a cell of the finest level that holds roots."""
-    for scene in scenes:
-        pyramid = pyramids[scene]
+    for image in images:
+        pyramid = pyramids[image]
         finest = recipe.part_octave * pyramid.interval
         if finest < len(pyramid.levels):
             return float(pyramid.strides[finest].prod())
@@ -148,7 +160,7 @@ def _finest_cell_area(
 
 
 def _random_windows(
-    pyramid: Pyramid, scene: Scene, shape: Shape, recipe: Recipe, random: np.random.Generator
+    pyramid: Pyramid, image: ClassImage, shape: Shape, recipe: Recipe, random: np.random.Generator
 ) -> list[np.ndarray]:
     finest = recipe.part_octave * pyramid.interval
     if finest >= len(pyramid.levels):
@@ -156,7 +168,7 @@ def _random_windows(
     levels = random.integers(finest, len(pyramid.levels), _RANDOM_WINDOWS)
     room = np.array([pyramid.levels[level].shape[:2] for level in levels]) - shape
     corners = random.integers(np.minimum(room, 0), np.maximum(room, 0) + 1)
-    kept = is_background(pyramid.boxes(levels, corners, shape), pyramid, scene, recipe)
+    kept = is_background(pyramid.boxes(levels, corners, shape), pyramid, image, recipe)
     return [pyramid.window(level, y, x, shape) for level, y, x in np.c_[levels, corners][kept]]
 
 

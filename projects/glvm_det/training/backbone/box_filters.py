@@ -12,6 +12,7 @@ from glvm_det.features.pyramid import Pyramid
 from glvm_det.parts.boxes import regression_targets
 from glvm_det.parts.model import PartModel, mirror_cells
 from glvm_det.parts.scoring import ScoreMap, Scorer
+from glvm_det.training.class_images import flip_boxes
 from mmfauna_data.boxes import box_iou
 
 _LEAST_OVERLAP = 0.45
@@ -33,11 +34,12 @@ def fit_box_filters(
     for pyramid, boxes in examples:
         maps = scorer.score(pyramid)
         for index, (fit, component) in enumerate(zip(fits, model.components, strict=True)):
-            own = [found for found in maps if found.view // 2 == index]
+            own = [found for found in maps if model.component_of(found.view) == index]
             for cells, moves in _best_windows(own, component.shape, pyramid, boxes):
                 fit.add(cells, moves)
-                fit.add(mirror_cells(cells, model.mirror), moves[[2, 1, 0, 3]] * [-1, 1, -1, 1])
-    return tuple(filters for fit in fits for filters in [fit.solve()] * 2)
+                fit.add(mirror_cells(cells, model.mirror), flip_boxes(moves, 0))
+    solved = [fit.solve() for fit in fits]
+    return tuple(solved[model.component_of(view)] for view in range(len(model.views)))
 
 
 def _best_windows(
@@ -69,7 +71,7 @@ class _Ridge:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._shape, size = shape, int(np.prod(shape))
         self._waiting: list[np.ndarray] = []
-        # A row is the cells, a one for the bias, which is nearly free, and the moves.
+        # A row is the cells, a 1 for the bias and the four moves. The bias is barely penalised.
         self._moments = np.diag(np.r_[np.full(size, _RIDGE), 1e-3, np.zeros(4)])
 
     def add(self, cells: np.ndarray, moves: np.ndarray) -> None:

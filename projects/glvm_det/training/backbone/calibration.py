@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import minimize
 
-_USUAL = np.array([6.0, 0.0])
+_PRIOR_MEAN = np.array([6.0, 0.0])
 """The slope and offset that a class is expected to have, and keeps if it has few detections."""
-_PULL = 0.5
+_PRIOR_PRECISION = 0.5
 _LEAST_SLOPE = 0.5
 
 
@@ -17,8 +17,8 @@ def fit_calibration(margins: np.ndarray, correct: np.ndarray) -> tuple[float, fl
     signs, margins = np.where(correct, 1.0, -1.0), np.asarray(margins, float)
 
     def loss(line: np.ndarray) -> float:
-        surprise = np.logaddexp(0, -signs * (line[0] * margins + line[1])).sum()
-        return surprise + _PULL * np.square(line - _USUAL).sum() / 2
+        log_loss = np.logaddexp(0, -signs * (line[0] * margins + line[1])).sum()
+        return log_loss + _PRIOR_PRECISION * np.square(line - _PRIOR_MEAN).sum() / 2
 
-    slope, offset = minimize(loss, _USUAL, bounds=[(_LEAST_SLOPE, None), (None, None)]).x
+    slope, offset = minimize(loss, _PRIOR_MEAN, bounds=[(_LEAST_SLOPE, None), (None, None)]).x
     return float(slope), float(offset)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,27 @@ from safetensors import SafetensorError, safe_open
 
 from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.features.pyramid import Features
-from glvm_det.parts.checks import check_model
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.storage import models_from_plain, models_to_plain
+from glvm_det.parts.validation import check_model
 from glvm_det.training.trainer import Snapshot
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import replacing
 
-VERSION = 1
+VERSION = 2
 _KEY = "mmfauna_training"
 _START_AGAIN = "start again without --resume"
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunState:
     """The classes that a run has finished, and its last round on the next one."""
 
     finished: tuple[PartModel, ...] = ()
     snapshot: Snapshot | None = None
 
 
-class ProgressFile:
+class ResumeFile:
     """Stores a run's progress, and gives it back only to the same run.
 
     Args:
@@ -45,11 +45,11 @@ class ProgressFile:
         self.path = path
         self._inputs = json.loads(json.dumps(inputs))
 
-    def write(self, progress: Progress) -> None:
+    def write(self, state: RunState) -> None:
         """Replace the file, once the new one is whole."""
-        snapshot = progress.snapshot
+        snapshot = state.snapshot
         current = (snapshot.model,) if snapshot else ()
-        models, tensors = models_to_plain((*progress.finished, *current))
+        models, tensors = models_to_plain((*state.finished, *current))
         if snapshot:
             tensors |= _cache_tensors(snapshot)
         header = {
@@ -63,10 +63,10 @@ class ProgressFile:
         with replacing(self.path) as partial:
             partial.write_bytes(safetensors.numpy.save(tensors, metadata))
 
-    def read(self) -> Progress:
+    def read(self) -> RunState:
         """Give what was stored, or no progress if there is no file."""
         if not self.path.exists():
-            return Progress()
+            return RunState()
         try:
             with safe_open(self.path, "numpy") as file:
                 metadata = file.metadata() or {}
@@ -77,9 +77,9 @@ class ProgressFile:
             self._require_same_run(header)
             models = models_from_plain(header["models"], tensors)
             if not header["rounds"]:
-                return Progress(models)
+                return RunState(models)
             check_model(models[-1], channels=None)
-            return Progress(models[:-1], _snapshot(header["rounds"], models[-1], tensors))
+            return RunState(models[:-1], _snapshot(header["rounds"], models[-1], tensors))
         except (SafetensorError, LookupError, ValueError, TypeError) as error:
             raise UserError(f"{self.path} is damaged ({error}): {_START_AGAIN}.") from None
 
@@ -94,24 +94,26 @@ class ProgressFile:
             )
 
 
-def images_digest(images: Iterable[LabelledImage]) -> str:
-    """Sum up the content of the images and their labels, wherever the files lie."""
+def images_digest(images: Sequence[LabelledImage]) -> str:
+    """Hash the images' files and labels. Their paths are left out, so that they may move."""
     digest = hashlib.sha256()
     for image in images:
         labels = image.boxes.tolist(), image.names, image.difficult.tolist(), image.complete
-        digest.update(json.dumps(labels).encode())
-        digest.update(image.path.read_bytes())
+        digest.update(json.dumps([labels, image.crowds]).encode())
+    for path in dict.fromkeys(image.path for image in images):  # Frames share their video's file.
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 
 def features_digest(features: Features) -> str:
-    """Sum up the settings and weights of the features."""
+    """Hash the settings and weights of the features."""
     settings, tensors = features.state()
     return _digest(json.dumps(settings, sort_keys=True), tensors)
 
 
 def models_digest(models: Sequence[PartModel]) -> str:
-    """Sum up the shapes and weights of the models."""
+    """Hash the shapes and weights of the models."""
     plain, tensors = models_to_plain(tuple(models))
     return _digest(json.dumps(plain), tensors)
 
@@ -127,7 +129,7 @@ def _cache_tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
     owners = [owner for owner, duals in enumerate(snapshot.duals) for _ in duals]
     strategies = [strategy for duals in snapshot.duals for strategy, _ in duals]
     return {
-        "strictness": snapshot.strictness,
+        "penalty_factors": snapshot.penalty_factors,
         "windows": snapshot.windows,
         "owners": np.array(owners, np.int64),
         "alphas": np.array([alpha for duals in snapshot.duals for _, alpha in duals], np.float64),
@@ -142,4 +144,4 @@ def _snapshot(rounds: int, model: PartModel, tensors: Mapping[str, np.ndarray]) 
     owners, alphas = tensors["owners"].tolist(), tensors["alphas"].tolist()
     for owner, strategy, alpha in zip(owners, strategies, alphas, strict=True):
         duals[owner].append((strategy, alpha))
-    return Snapshot(rounds, model, tensors["strictness"], tensors["windows"], duals)
+    return Snapshot(rounds, model, tensors["penalty_factors"], tensors["windows"], duals)

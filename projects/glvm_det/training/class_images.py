@@ -1,8 +1,7 @@
-"""The training images as one class sees them."""
+"""The training images, reduced to the boxes of one class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -10,43 +9,47 @@ from glvm_det.datasets.labelled import LabelledImage, class_names
 from glvm_det.parts.boxes import has_area
 from glvm_det.training.recipe import Recipe
 from mmfauna_data.errors import UserError
-from mmfauna_data.images import image_size
+from mmfauna_data.pictures import Picture
 
 MIN_BOXES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class ClassImage:
     """An image, or its mirror image, with the boxes of one class.
 
     Attributes:
-        path: The image file.
+        picture: Where its pixels are.
         flipped: Whether the image is flipped from left to right. The boxes already are.
         boxes: ``(N, 4)`` objects to learn from.
         occupied: ``(M, 4)`` all objects of the class, difficult ones too: never background.
+        crowds: ``(K, 4)`` crowds of the class. No window inside one is background.
         complete: Whether every object of the class is labelled.
     """
 
-    path: Path
+    picture: Picture
     flipped: bool
     boxes: np.ndarray
     occupied: np.ndarray
+    crowds: np.ndarray
     complete: bool
 
 
-def class_scenes(name: str, images: Sequence[LabelledImage], add_flips: bool) -> list[Scene]:
-    """Give a scene for each image and, with ``add_flips``, another for each that has a box."""
+def images_for_class(
+    name: str, images: Sequence[LabelledImage], add_flips: bool
+) -> list[ClassImage]:
+    """Give each image. With ``add_flips``, one that has a box is followed by its mirror image."""
     require_boxes(name, images)
-    scenes = []
+    found = []
     for image in images:
-        boxes, occupied = image.boxes_of(name, difficult=False), image.boxes_of(name)
-        boxes = boxes[has_area(boxes)]
-        scenes.append(Scene(image.path, False, boxes, occupied, image.complete))
-        if add_flips and len(boxes):
-            width = image_size(image.path)[0]
-            flipped = flip_boxes(boxes, width), flip_boxes(occupied, width)
-            scenes.append(Scene(image.path, True, *flipped, image.complete))
-    return scenes
+        objects = image.boxes_of(name, difficult=False)
+        objects = objects[has_area(objects)]
+        regions = objects, image.boxes_of(name), image.crowds_of(name)
+        found.append(ClassImage(image.picture, False, *regions, image.complete))
+        if add_flips and len(objects):
+            objects, occupied, crowds = (flip_boxes(r, image.picture.width) for r in regions)
+            found.append(ClassImage(image.picture, True, objects, occupied, crowds, image.complete))
+    return found
 
 
 def require_boxes(name: str, images: Sequence[LabelledImage]) -> None:
@@ -62,12 +65,13 @@ def require_boxes(name: str, images: Sequence[LabelledImage]) -> None:
         )
 
 
-def minable(scenes: Sequence[Scene], recipe: Recipe) -> list[int]:
-    """Give the indices of the scenes that background may come from."""
+def minable(images: Sequence[ClassImage], recipe: Recipe) -> list[int]:
+    """Give the indices of the images that background may come from."""
     anywhere = recipe.negative_overlap is not None
-    return [index for index, scene in enumerate(scenes) if anywhere or not len(scene.occupied)]
+    return [index for index, image in enumerate(images) if anywhere or not len(image.occupied)]
 
 
 def flip_boxes(boxes: np.ndarray, width: float) -> np.ndarray:
     """Mirror ``(..., 4)`` boxes in an image of that width."""
-    return boxes[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
+    left, top, right, bottom = np.moveaxis(boxes.astype(float), -1, 0)
+    return np.stack([width - right, top, width - left, bottom], axis=-1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glvm_det.datasets.labelled import LabelledImage
-from glvm_det.evaluation.precision import Matches
+from glvm_det.evaluation.voc_ap import Matches
 from mmfauna_data.boxes import box_iou
 
 KINDS = ("localisation", "similar", "other", "background")
@@ -26,7 +26,8 @@ def false_positive_kinds(
     error. Failing that it is on a `similar` class, on another class, or on the background. `top`
     defaults to the number of objects, so that a low threshold doesn't drown the confident errors.
     """
-    wrong = np.flatnonzero(~matches.correct)[: matches.objects.sum() if top is None else top]
+    count = matches.objects.sum() if top is None else top
+    wrong = np.flatnonzero(~matches.correct)[:count]
     return [_kind(images[matches.image[i]], matches.boxes[i], matches.name, similar) for i in wrong]
 
 

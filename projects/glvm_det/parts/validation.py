@@ -1,4 +1,4 @@
-"""What a part model from a file must satisfy before the kernels, which check nothing, see it."""
+"""Checking a part model from a file. The kernels check no bounds, so they rely on this."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -6,13 +6,13 @@ from scipy.stats import ortho_group
 from sklearn.linear_model import LogisticRegression
 
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
-from glvm_det.deep.calibration import fit_calibration
-from glvm_det.deep.lesson import ProjectedFeatures
-from glvm_det.deep.projection import fit_projection, translated
-from glvm_det.deep.unlabelled import with_unlabelled
-from glvm_det.evaluation.precision import Scored
+from glvm_det.evaluation.voc_ap import ScoredBoxes
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.model import Component, PartModel
+from glvm_det.training.backbone.adapter import ProjectedFeatures
+from glvm_det.training.backbone.calibration import fit_calibration
+from glvm_det.training.backbone.projection import fit_projection, reprojected
+from glvm_det.training.backbone.unlabelled import with_unlabelled
 
 AXES = ortho_group.rvs(30, random_state=0)
 SPREAD = np.geomspace(1, 0.02, 30)
@@ -59,7 +59,9 @@ def test_translated_filters_respond_as_the_originals():
     (narrow, _), _, others = fitted(8)
     wide, sample = fitted(16)[0].matrix, cells(others)
     root = np.random.default_rng(1).normal(size=(1, 1, 8)).astype(np.float32)
-    (moved,) = translated(PartModel("a", (Component(root),), projection=narrow), wide, sample).views
+    (moved,) = reprojected(
+        PartModel("a", (Component(root),), projection=narrow), wide, sample
+    ).views
     assert np.allclose(sample @ wide @ moved.root[0, 0], sample @ narrow @ root[0, 0], atol=1e-2)
 
 
@@ -81,7 +83,7 @@ def test_only_strong_unexplained_detections_in_incomplete_images_are_set_aside()
     labels = [LabelledBox("fox", (0, 0, 40, 40)), LabelledBox("cat", (100, 0, 140, 40))]
     images = [LabelledImage.of(Path("a.png"), labels, complete) for complete in (False, True)]
     boxes = [[0, 0, 40, 40], [5, 5, 20, 20], [100, 0, 140, 40], [50, 50, 90, 90], [0, 60, 30, 90]]
-    found = Scored(np.array(boxes, float), np.array([0.5, 0.9, 0.9, 0.8, -0.7]))
+    found = ScoredBoxes(np.array(boxes, float), np.array([0.5, 0.9, 0.9, 0.8, -0.7]))
     marked, complete = with_unlabelled("fox", images, [found, found])
     assert marked.boxes_of("fox", difficult=True).tolist() == [[50, 50, 90, 90]]
     assert complete is images[1]
