@@ -69,7 +69,8 @@ def box_area(boxes: ArrayLike) -> _Floats:
 def paired_iou(first: ArrayLike, second: ArrayLike) -> _Floats:
     """(...,) intersection over union of (..., 4) boxes, each with its counterpart."""
     shared = _intersection(first, second)
-    return shared / np.maximum(box_area(first) + box_area(second) - shared, _TINY)
+    union = box_area(first) + (box_area(second) - shared)
+    return shared / np.maximum(union, _TINY)
 
 
 def box_iou(first: ArrayLike, second: ArrayLike) -> _Floats:

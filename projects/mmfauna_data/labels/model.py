@@ -119,7 +119,7 @@ class Labels:
     ignored: tuple[IgnoredBox, ...] = ()
     incomplete: frozenset[Picture] = frozenset()
     split: str | None = None
-    project: Any = None
+    project: Mapping[str, Any] | None = None
     own_skeletons: Mapping[str, _OwnSkeleton] = field(default_factory=dict)
 
     @property

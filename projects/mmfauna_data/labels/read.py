@@ -20,7 +20,7 @@ from mmfauna_data.labels.names import UNNAMED, did_you_mean, species_name
 from mmfauna_data.paths import files_below
 
 _FORMATS = (
-    "Give a COCO, Animal-Pose or Label Studio .json, a DeepLabCut project or CollectedData .csv, "
+    "Give a COCO, Animal-Pose or Label Studio .json, a DeepLabCut project, .csv or .h5, "
     "a SLEAP .slp, a YOLO .yaml, a CVAT .xml, or a folder of LabelMe files."
 )
 #: Where exports keep their label files: converters, Label Studio and CVAT, then Roboflow.
@@ -80,7 +80,7 @@ def _read(path: Path, images: Path | None, split: str) -> Labels:
             return _read_json(path, images)
         case ".xml":
             return read_cvat(path, images)
-        case ".csv":
+        case ".csv" | ".h5":
             return read_deeplabcut_table(path, images)
         case ".slp":
             return read_sleap(path, images)

@@ -68,6 +68,14 @@ def test_labelme_without_boxes_takes_one_animal_and_notes_several(data):
     assert "any of several animals" in labels.notes[0] and "a.png" in labels.notes[0]
 
 
+def test_labelme_groups_that_are_used_for_visibility_do_not_split_an_animal(data):
+    def change(content):
+        for shape, visibility in zip(content["shapes"][1:], (2, 1, 2), strict=True):
+            shape["group_id"] = visibility
+
+    data.assert_read(read_labels(edit(data.labelme(False) / "b.json", change).parent))
+
+
 def test_labelme_reads_typed_names_as_one_and_notes_other_shapes(data):
     def change(content):
         content["shapes"][1]["label"] = "Nose "

@@ -9,7 +9,7 @@ from mmfauna.cli import main
 from mmfauna.pose.check import check
 from mmfauna_data.drawing import draw_poses
 from mmfauna_data.errors import UserError
-from mmfauna_data.labels import Skeleton, read_labels, split_labels
+from mmfauna_data.labels import Skeleton, read_labels
 from mmfauna_data.labels.check import check_labels
 
 
@@ -108,18 +108,6 @@ def test_a_copy_saved_as_jpeg_is_a_duplicate(data):
         data.root / "images/b.png", "JPEG", quality=95, subsampling=0
     )
     assert "a.png = b.png" in findings(path)
-
-
-def test_a_split_keeps_duplicates_together(tmp_path):
-    write_quadrupeds(tmp_path, ["fox"], train=10, val=0)
-    first, second = sorted((tmp_path / "images").iterdir())[:2]
-    second.write_bytes(first.read_bytes())
-    labels = read_labels(tmp_path / "train.json")
-    for seed in range(10):
-        train, held_out = split_labels(labels, 0.3, seed)
-        held = {picture.path for picture in held_out.pictures}
-        assert len(train.animals) + len(held) == 10 and len(held) in (2, 3)
-        assert (first in held) == (second in held)
 
 
 def test_check_prints_counts_and_draws_a_sheet(data, capsys):

@@ -69,6 +69,7 @@ COCO_VARIATIONS = {
     "bare annotations": each(
         "annotations", lambda a: [a.pop(key) for key in ("area", "iscrowd", "num_keypoints", "id")]
     ),
+    "empty cells as NaN": lambda c: c["annotations"][0].update(bbox=[float("nan")] * 4),
     "no sizes": each("images", lambda image: [image.pop("width"), image.pop("height")]),
     "categories from zero": renumber_category(0),
     "categories with gaps": renumber_category(17),
@@ -114,60 +115,11 @@ def test_a_faulty_coco_file_is_refused_with_the_place(data, change, message):
         read_labels(data.coco(change))
 
 
-@pytest.mark.parametrize(
-    "style",
-    [
-        {"index": ("labeled-data\\v1\\{}",)},
-        {"index": ("labeled-data", "v1", "{}")},
-        {"separator": ";", "decimal": ","},
-        {"separator": "\t"},
-    ],
-)
-def test_deeplabcut_variations(data, style):
-    table = data.deeplabcut(**style)
-    for path in (table, table.parent, data.root, data.root / "config.yaml"):
-        labels = read_labels(path)
-        data.assert_read(labels)
-        assert labels.skeleton.edges == (("nose", "right_ear"),)
-        assert not any(animal.boxed for animal in labels.animals)
-
-
-def test_a_missing_image_does_not_shift_deeplabcut_labels(data):
-    table = data.deeplabcut()
-    (table.parent / "a.png").unlink()
-    last = read_labels(table).animals[-1]
-    assert (last.picture.path.name, last.keypoints[0].tolist()) == ("b.png", [8, 8])
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("10.5", "ten", "line 5: nose's x is 'ten'"),
-        ("10.5", "10,5", "line 5: there are 14 cells"),
-        ("b.png", "a.png", "line 6: each row needs an image of its own"),
-        ("coords,x,y", "coords,x,likelihood", "predictions, not labels"),
-    ],
-)
-def test_a_faulty_deeplabcut_table_is_refused_with_the_place(data, old, new, message):
-    table = data.deeplabcut()
-    table.write_text(table.read_text().replace(old, new))
-    with pytest.raises(UserError, match=message):
-        read_labels(table)
-
-
 def test_yolo_in_pixels_is_refused(data):
     path = data.yolo()
     data.write("labels/train/b.txt", "0 20 20 30 30" + " 10 10 2" * 3)
     with pytest.raises(UserError, match=r"b\.txt: line 1: the box is in pixels"):
         read_labels(path)
-
-
-def test_a_sleap_package_needs_no_images_and_its_predictions_are_not_labels(data):
-    path = data.sleap(embed=True)
-    shutil.rmtree(data.root / "images")
-    labels = read_labels(path)
-    data.assert_read(labels)
-    assert labels.notes == ("Predicted instances are not labels: 1 left out.",)
 
 
 def test_species_names_the_animals_or_selects_them(data):

@@ -228,7 +228,7 @@ def _animal(
 
 def _box(annotation: _Record, corners: bool) -> NDArray[np.floating] | None:
     box = coordinates(annotation.get("bbox") or [], "'bbox'")
-    if not box.any():
+    if not box.any() or np.isnan(box).all():
         return None
     if box.shape != (4,) or np.isnan(box).any():
         raise UserError("'bbox' must be four numbers.")

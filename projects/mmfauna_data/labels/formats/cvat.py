@@ -101,12 +101,9 @@ class _Frames:
         if not (self._files or source) and str(len(files)) == root.findtext("meta//size"):
             self._files = dict(enumerate(files, int(root.findtext("meta//start_frame") or 0)))
         videos = [file for file in folder.glob("*") if file.suffix.lower() in video.SUFFIXES]
+        self._video = videos[0] if len(videos) == 1 else None
         if source:
             self._video = locate_files([source], folders)[source]
-        elif len(videos) == 1:
-            self._video = videos[0]
-        else:
-            self._video = None
         self._folder = folder
 
     def picture(self, number: int, element: Element) -> Picture:

@@ -81,9 +81,9 @@ def _picture(path: Path, content: dict[str, Any], root: Path, images: Path | Non
 
 def _shape(entry: dict[str, Any]) -> Shape | None:
     label, group = entry["label"].strip(), entry.get("group_id")
-    if not isinstance(group, int | str | None):
+    if not isinstance(group, int | float | str | None):
         raise UserError("'group_id' must be a number.")
-    kind = entry.get("shape_type") or "polygon"
+    kind = (entry.get("shape_type") or "polygon").strip().lower()
     points = coordinates(entry["points"], "'points'").reshape(-1, 2)
     if kind == "point":
         return Shape(points=[named_point(label, points)], group=group)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mmfauna_data.boxes import box_around, box_iou, distance_outside, enclosing_box
+from mmfauna_data.boxes import box_area, box_around, box_iou, distance_outside, enclosing_box
 from mmfauna_data.labels.formats.parsing import coordinates
 from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
 from mmfauna_data.labels.names import UNNAMED, category_species, spelling
@@ -54,13 +54,16 @@ class Shape:
 
     def absorb(self, other: "Shape") -> None:
         """Take in another part of the same animal."""
-        boxed, unboxed = (self, other) if self.box is not None else (other, self)
-        self.label = _joint_label(boxed.label, unboxed.label)
+        lesser, greater = sorted((self, other), key=Shape._box_area)
+        self.label = _joint_label(greater.label, lesser.label)
         boxes = [shape.box for shape in (self, other) if shape.box is not None]
         self.box = enclosing_box(np.reshape(boxes, (-1, 2))) if boxes else None
         self.points += other.points
         self.individual = self.individual or other.individual
         self.ignored |= other.ignored
+
+    def _box_area(self) -> float:
+        return -1 if self.box is None else float(box_area(self.box))
 
 
 def named_point(name: str, xy: ArrayLike) -> tuple[str, NDArray[np.float32]]:
@@ -72,7 +75,8 @@ def outline_box(corners: ArrayLike, degrees: float = 0, pivot: ArrayLike = (0, 0
     """The box of (N, 2) corners, after turning them clockwise on the screen about `pivot`."""
     points = coordinates(corners, "the shape").reshape(-1, 2)
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    box = enclosing_box((points - pivot) @ np.array([[cos, sin], [-sin, cos]]) + pivot)
+    centre = np.asarray(pivot, float)
+    box = enclosing_box((points - centre) @ np.array([[cos, sin], [-sin, cos]]) + centre)
     if not np.isfinite(box).all():
         raise ValueError("a corner is not a number")
     return box
@@ -191,11 +195,16 @@ def _animals(
 
 
 def _outline_of(pose: Shape, shapes: Sequence[Shape]) -> Shape | None:
-    """The box without points that was drawn around `pose`."""
+    """The box that was drawn around `pose`, and has none of its keypoints yet.
+
+    It may have others, since some people group LabelMe's points by whether they are hidden.
+    """
+    names = dict(pose.points).keys()
     own, extent = category_species(pose.label), box_around(pose.placed)
     outlines, boxes = [], []
     for shape in shapes:
-        if shape.box is not None and not shape.points and not shape.ignored:
+        shares = shape.group is None and not pose.label and names.isdisjoint(dict(shape.points))
+        if shape.box is not None and not shape.ignored and (shares or not shape.points):
             other = category_species(shape.label)
             related = UNNAMED in (own, other) or own in other or other in own
             if related or box_iou(extent, shape.box)[0, 0] >= _SAME_EXTENT:

@@ -26,7 +26,8 @@ from mmfauna_data.labels.notes import Notes
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture
 
-_NOTHING = ("", "null", "Null", "NULL", "None", "~", [], {})
+#: How YAML files say that a key has no value.
+_NOTHING: tuple[Any, ...] = ("", "null", "Null", "NULL", "None", "~", [], {})
 
 
 class _Class(NamedTuple):
@@ -96,7 +97,7 @@ def _shape(config: dict[Any, Any]) -> tuple[int, int]:
 
 def _class_names(config: dict[Any, Any]) -> dict[int, str]:
     names = config.get("names")
-    if names is None and config.get("nc") in map(str, range(1, MAX_CLASSES + 1)):
+    if names is None and config.get("nc") in [str(n) for n in range(1, MAX_CLASSES + 1)]:
         count = int(config["nc"])
         names = [f"class_{index}" for index in range(count)] if count > 1 else [UNNAMED]
     if isinstance(names, list):
@@ -185,7 +186,7 @@ def _numbers(
     if values[:4].max() > 2:
         raise UserError("the box is in pixels. YOLO's numbers are shares of the image's size.")
     rows = values[4:].reshape(shape) if len(values) > 4 else np.zeros(shape, np.float32)
-    labelled = np.isfinite(pixel_points(rows)).all(axis=1)
+    labelled = np.isfinite(pixel_points(rows)[:, 0])
     if (rows[labelled, :2] > 2).any():
         raise UserError("a point is in pixels. YOLO's numbers are shares of the image's size.")
     if labelled[named:].any():
