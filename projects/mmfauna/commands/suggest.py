@@ -16,13 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         type=Path,
         metavar="PATH",
-        help="a new .slp file for SLEAP, or a new folder for DeepLabCut",
+        help="a .slp file for SLEAP; or a DeepLabCut project to add to, or a new folder",
     )
     parser.add_argument(
         "--candidates",
         type=int,
         metavar="N",
-        help="how many frames the model sees (default: five times K, and at least 200)",
+        help="how many frames to pick among (default: five times K, and at least 200)",
     )
     add_search_options(parser)
 

@@ -57,7 +57,7 @@ class Timeline:
         self.video, self._min_score = video, min_score
         self._measures, self._about = array("f"), array("i")
         self._latest: dict[int, tuple[int, Pose]] = {}
-        self._frames, self._scores = array("q"), array("f")
+        self._frames, self._counts, self._scores = array("q"), array("i"), array("f")
         for prediction in predictions:
             self._add(prediction)
         self.frames = np.array(self._frames)
@@ -82,6 +82,7 @@ class Timeline:
     def _add(self, prediction: Prediction) -> None:
         picture, place = prediction.picture, len(self._frames)
         self._frames.append(picture.frame if isinstance(picture, VideoFrame) else place)
+        self._counts.append(len(prediction.animals))
         self._measures.extend([0.0] * len(Reason))
         self._about.extend([0] * len(Reason))
         for pose in prediction.animals:
@@ -97,6 +98,8 @@ class Timeline:
                 for unseen in range(seen + 1, place):
                     self._note(unseen, Reason.MISSING, 0.5, pose)
             self._latest[pose.identity] = place, pose
+        if place % PATIENCE == 0:
+            self._latest = {n: at for n, at in self._latest.items() if place - at[0] < PATIENCE}
 
     def _note(self, place: int, reason: Reason, measure: float, pose: Pose) -> None:
         """Keep a frame's greatest measure for each reason."""
@@ -106,11 +109,16 @@ class Timeline:
 
     def _doubts(self, measures: np.ndarray) -> np.ndarray:
         """Scale the measures, so that `DOUBTFUL` is well out of this recording's ordinary."""
-        doubts = measures.copy()
+        doubts = measures.astype(float)
         usual_score = max(float(np.median(self._scores or [0])), 0.5)
         doubts[:, Reason.LOW_SCORE] = 1 - (1 - measures[:, Reason.LOW_SCORE]) / usual_score
         jump = max(_MIN_JUMP, 4 * float(np.median(measures[:, Reason.JUMP])))
         doubts[:, Reason.JUMP] *= DOUBTFUL / jump
+        counts = np.array(self._counts)
+        usual_count = np.bincount(counts).argmax()
+        if np.mean(counts == usual_count) > 0.5:
+            fewer = DOUBTFUL * (counts < usual_count)
+            doubts[:, Reason.MISSING] = np.maximum(doubts[:, Reason.MISSING], fewer)
         unsure = measures[:, Reason.SWAP]
         doubts[:, Reason.SWAP] += DOUBTFUL * (unsure > 1 - SURE_IDENTITY)
         return doubts.clip(0, 1)

@@ -50,7 +50,8 @@ def motion_of(pose: Pose, frame: int) -> Motion:
     """A pose as a motion with no velocity yet. A point that is NaN stands at the centre."""
     left, top, right, bottom = pose.box.tolist()
     centre = complex(left + right, top + bottom) / 2
-    points = np.ascontiguousarray(pose.keypoints, np.float32).view(np.complex64).ravel()
+    # A copy, since a view would keep the whole block of poses in memory.
+    points = np.array(pose.keypoints, np.float32, order="C").view(np.complex64).ravel()
     weights = pose.scores * pose.scores + _MIN_WEIGHT
     if not math.isfinite(abs(points.dot(weights))):
         placed = np.isfinite(points * weights)

@@ -27,7 +27,7 @@ _LEARN_EVERY, _LEARN_FROM = 4, 8
 _DOUBLE_DISTANCE = 0.1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Track:
     """An animal that is being followed from frame `start`, for `length` poses so far.
 
@@ -50,8 +50,7 @@ class Track:
         self.length += 1
         if appearance is not None and self.appearance is not None:
             share = 1 / min(self.length, APPEARANCE_MEMORY)
-            change = np.subtract(appearance, self.appearance, dtype=np.float32)
-            self.appearance = self.appearance + share * change
+            self.appearance += share * (appearance - self.appearance)
 
 
 class Link(NamedTuple):
@@ -91,7 +90,8 @@ class Linker:
                 self._learn_noise(link.track.motion, motion)
                 link.track.extend(motion, pose.appearance)
             else:
-                link = Link(Track(frame, motion, pose.appearance), 0.0)
+                look = None if pose.appearance is None else pose.appearance.astype(np.float32)
+                link = Link(Track(frame, motion, look), 0.0)
                 self._tracks.append(link.track)
             links[pose] = link
         return links

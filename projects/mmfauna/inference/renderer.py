@@ -12,7 +12,7 @@ from mmfauna.inference.overlay import Overlay, line_height
 from mmfauna.results import Prediction, Results
 from mmfauna_data import drawing, images, video
 from mmfauna_data.errors import UserError
-from mmfauna_data.frames import FrameSource
+from mmfauna_data.frames import Frame, FrameSource
 from mmfauna_data.outputs import check_outputs, writing_output
 from mmfauna_data.paths import mirrored, safe_name
 from mmfauna_data.pictures import Picture, VideoFrame, read_pictures
@@ -68,8 +68,8 @@ class Renderer:
 
         for path, run in groupby(results, lambda p: p.picture.path):
             legend = None
-            for count, (prediction, pixels) in enumerate(self._with_pixels(path, run)):
-                canvas, picture = np.array(pixels, order="C"), prediction.picture
+            for count, (prediction, frame) in enumerate(self._with_frames(path, run)):
+                canvas, picture = np.array(frame.pixels, order="C"), frame.picture
                 if count == 0:
                     own = {pose.species for pose in prediction.animals}
                     species = results.species if names[path] else sorted(own)
@@ -82,15 +82,15 @@ class Renderer:
                 overlay.draw(canvas, prediction.animals)
                 yield picture, canvas
 
-    def _with_pixels(
+    def _with_frames(
         self, path: Path, predictions: Iterable[Prediction]
-    ) -> Iterator[tuple[Prediction, NDArray[np.uint8]]]:
-        """The predictions for one file, each with its picture's RGB pixels."""
+    ) -> Iterator[tuple[Prediction, Frame]]:
+        """The predictions for one file, each with its frame."""
         frames, remaining = None, iter(predictions)
         if path not in self._outputs:
             while batch := list(islice(remaining, _PICTURES_AT_ONCE)):
                 pixels = dict(read_pictures(prediction.picture for prediction in batch))
-                yield from ((prediction, pixels[prediction.picture]) for prediction in batch)
+                yield from ((p, Frame(p.picture, pixels[p.picture])) for p in batch)
         for prediction in remaining:
             assert isinstance(prediction.picture, VideoFrame)
             number = prediction.picture.frame
@@ -98,7 +98,7 @@ class Renderer:
             frame = next((frame for frame in frames if frame.number == number), None)
             if frame is None:
                 raise UserError(f"Frame {number} of {path} can no longer be read. Run this again.")
-            yield prediction, frame.pixels
+            yield prediction, frame
 
 
 def _output_paths(target: Path, footage: FrameSource) -> dict[Picture | Path, Path]:

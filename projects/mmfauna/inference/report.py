@@ -26,7 +26,7 @@ _AROUND_SWAP = 8
 _REASONS = {
     Reason.LOW_SCORE: "Low confidence",
     Reason.JUMP: "Keypoints jump",
-    Reason.MISSING: "Briefly lost",
+    Reason.MISSING: "Animal missing",
     Reason.SWAP: "Possible swap",
 }
 

@@ -1,38 +1,36 @@
 """Choosing the frames of unlabelled video that are most worth labelling.
 
-A first pass keeps a few hundred candidates that look different as thumbnails. The model then
-sees only those, and the k-DPP picks among its features, favouring the frames it is unsure of.
+A footage network sees every frame. A photo network is slow, and sees only a shortlist of frames
+that look different as thumbnails. `pick` then chooses among the frames that were seen.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import cv2
 import numpy as np
 
 from inc_animal_pose.selection import rbf_kdpp
-from mmfauna.inference.estimate import Estimator
+from inc_animal_pose.storage.folder import ModelFolder
+from mmfauna.inference.estimate import Combined, Estimator, predict_block, predictions
 from mmfauna.inference.finders.search import NoFinderError, Search
-from mmfauna.inference.networks import open_estimator
+from mmfauna.inference.identities import assign_identities
+from mmfauna.inference.networks import model_record, open_estimator
 from mmfauna.inference.photo import PhotoEstimator
+from mmfauna.inference.picking import pick
 from mmfauna.inference.top_down import boxes_of
-from mmfauna.results import Pose, Prediction, Results
-from mmfauna.results.to_label import check_target, save_for_labelling
-from mmfauna_data import video
+from mmfauna.results import Prediction, Results
+from mmfauna.results.to_label import open_target
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import Frame, FrameSource, Inputs
-from mmfauna_data.labels import Picture
+from mmfauna_data.pictures import Picture
 from mmfauna_data.progress import notice, progress
 
-if TYPE_CHECKING:
-    from inc_animal_pose.predictor import PosePredictor
-
 _THUMBNAIL = 24
-#: The first pass thins its pool each time this many more frames have come.
+#: The shortlist's pool is thinned each time this many more frames have come.
 _BLOCK = 2000
-#: A frame's quality is this plus the model's doubt, which runs from 0 to 1.
-_BASE_QUALITY = 0.25
 
 
 def suggest(
@@ -50,9 +48,10 @@ def suggest(
     Args:
         inputs: Videos, images and folders of them.
         model: A model folder.
-        out: A SLEAP `.slp` file, or a DeepLabCut project's folder, to save them in.
+        out: A SLEAP `.slp` file, a DeepLabCut project, or a new folder, to save them in.
         search: How to find the animals.
-        candidates: How many frames the model sees. By default five times `k`, and 200 or more.
+        candidates: How many frames to pick among, and the most that a photo network sees.
+            By default five times `k`, and 200 or more.
         device: ``cpu`` or ``cuda``. By default a GPU is used if there is one.
     """
     search = search or Search()
@@ -60,28 +59,34 @@ def suggest(
     if not 1 <= k <= candidates:
         raise UserError("-k must be at least 1, and no more than --candidates.")
     footage = FrameSource.find(inputs)
-    if out:
-        check_target(Path(out))
+    target = open_target(Path(out), footage) if out else None
     estimator = _estimator(model, search, device)
-    assert isinstance(estimator, PhotoEstimator)
-    predictor = estimator.predictor
 
-    thumbnails = progress(_thumbnails(footage), "Scanning", footage.estimated_length())
-    shortlist = narrow(thumbnails, candidates)
-    predictions, features = [], []
-    posed = ((frame, *estimator.estimate([frame])) for frame in footage.pick(shortlist))
-    for frame, animals in progress(posed, "Predicting", len(shortlist)):
-        predictions.append(Prediction(frame.picture, animals))
-        features.append(_features(predictor, frame, animals))
-    if len(predictions) < k:
-        raise UserError(f"Only {len(predictions)} frames could be read. Give a smaller -k.")
+    def is_new(picture: Picture) -> bool:
+        return not (target and target.has(picture))
 
-    quality = [_BASE_QUALITY + _doubt(prediction.animals) for prediction in predictions]
-    results = Results(estimator.skeletons, inputs=footage.paths, problems=footage.problems)
-    for index in np.sort(rbf_kdpp(np.array(features), k, quality=quality)):
-        results.append(predictions[index])
-    if out:
-        save_for_labelling(results, footage, Path(out))
+    frames = progress(footage.frames(), "Scanning", footage.estimated_length())
+    seen, embeddings = Results(estimator.skeletons), []
+    if estimator.fast:
+        unlinked = Results(estimator.skeletons)
+        unlinked.extend(predictions(estimator, frames))
+        seen.extend(assign_identities(unlinked, search.animals))
+    else:
+        shortlist = narrow(_thumbnails(frames, is_new), candidates)
+        for frame in progress(footage.pick(shortlist), "Predicting", len(shortlist)):
+            (prediction,) = predict_block(estimator, [frame])
+            seen.append(prediction)
+            embeddings.append(_embedding(estimator, frame, prediction))
+
+    results = Results(
+        estimator.skeletons,
+        inputs=footage.paths,
+        model=model_record(Path(model)),
+        problems=footage.problems,
+    )
+    results.extend(map(_unnumbered, pick(seen, k, candidates, is_new, embeddings)))
+    if target:
+        target.save(results, _learned_header(Path(model), results))
     return results
 
 
@@ -104,15 +109,22 @@ def narrow(thumbnails: Iterable[tuple[Picture, np.ndarray]], count: int) -> list
     return [picture for picture, _ in thinned(pool)]
 
 
-def _thumbnails(footage: FrameSource) -> Iterator[tuple[Picture, np.ndarray]]:
-    shrink = video.shrinker(_THUMBNAIL)
-    for source in footage.sources:
-        with footage.surviving():
-            if isinstance(source, Picture):
-                grey = cv2.cvtColor(source.read(), cv2.COLOR_RGB2GRAY)
-                yield source, cv2.resize(grey, (_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA)
-            else:
-                yield from ((picture, shrink(frame)) for picture, frame in footage.decode(source))
+def _thumbnails(
+    frames: Iterable[Frame], is_new: Callable[[Picture], bool]
+) -> Iterator[tuple[Picture, np.ndarray]]:
+    for frame in frames:
+        if is_new(frame.picture):
+            size = _THUMBNAIL, _THUMBNAIL
+            yield frame.picture, cv2.resize(frame.grey, size, interpolation=cv2.INTER_AREA)
+
+
+def _embedding(estimator: Estimator, frame: Frame, prediction: Prediction) -> np.ndarray:
+    """The photo backbone's view of the animals, or of the whole frame where none was found."""
+    parts = estimator.estimators if isinstance(estimator, Combined) else [estimator]
+    photo = next(part for part in parts if isinstance(part, PhotoEstimator))
+    boxes = boxes_of(prediction.animals) if prediction.animals else frame.box[None]
+    (embedded,) = photo.predictor.embed([frame.pixels], [boxes])
+    return np.mean(embedded, axis=0)
 
 
 def _estimator(model: str | Path, search: Search, device: str | None) -> Estimator:
@@ -120,18 +132,22 @@ def _estimator(model: str | Path, search: Search, device: str | None) -> Estimat
         return open_estimator(model, search, device)
     except NoFinderError as error:
         notice(f"warning: The frames are chosen by their look alone, with no predictions. {error}")
-        whole = open_estimator(model, Search(detector="frame"), device)
+        whole = open_estimator(model, Search(detector="frame", species=search.species), device)
         assert isinstance(whole, PhotoEstimator)
         return PhotoEstimator(whole.predictor, lambda frames: [[] for _ in frames], whole.skeletons)
 
 
-def _features(predictor: "PosePredictor", frame: Frame, animals: list[Pose]) -> np.ndarray:
-    """The backbone's view of the animals, or of the whole frame where none was found."""
-    boxes = boxes_of(animals) if animals else frame.box[None]
-    (embedded,) = predictor.embed([frame.pixels], [boxes])
-    return np.mean(embedded, axis=0)
+def _unnumbered(prediction: Prediction) -> Prediction:
+    """A mere number would become an individual's name, once the frame is corrected and learned."""
+    poses = [
+        pose if pose.individual else replace(pose, identity=None) for pose in prediction.animals
+    ]
+    return Prediction(prediction.picture, poses)
 
 
-def _doubt(animals: list[Pose]) -> float:
-    """That of the least sure animal. A frame with none is more often empty than a miss."""
-    return max((1 - animal.score for animal in animals), default=0.0)
+def _learned_header(model: Path, results: Results) -> Mapping[str, Any] | None:
+    """The header of the DeepLabCut project that the most found species was learned from."""
+    networks = ModelFolder(model).networks().values()
+    learned = {name: own for n in networks for name, own in n.description.species.items()}
+    ranked = sorted(results.skeletons, key=lambda name: -results.counts[name])
+    return next(filter(None, (learned[name].project for name in ranked if name in learned)), None)

@@ -64,7 +64,7 @@ class TrackletCutter:
         self.linker = Linker(_PATIENCE)
         self.tracklets: list[Tracklet] = []
         self.numbers = array("i")
-        self.crowd = 0
+        self.crowd = self._latest_start = 0
         self._open: dict[Track, Tracklet] = {}
         self._present: set[Track] = set()
 
@@ -75,13 +75,19 @@ class TrackletCutter:
         has_looks = poses[0].likeness or self.linker.appearance.is_useful
         changed = present ^ self._present if has_looks else ()
         for pose, (track, margin) in links.items():
-            if margin < SURE_MARGIN or any(_in_contact(track, other) for other in changed):
+            if (
+                margin < SURE_MARGIN
+                # What turned up while this animal was unseen may have been this animal.
+                or self._open[track].last.frame < self._latest_start
+                or any(_in_contact(track, other) for other in changed)
+            ):
                 number, motion = len(self.tracklets), track.motion
                 self._open[track] = Tracklet(number, track, motion, motion, margin)
                 self.tracklets.append(self._open[track])
             self._open[track].add(pose, track.motion)
         self.numbers.extend(self._open[links[p].track].number if p in links else -1 for p in poses)
         self._present, self.crowd = present, max(self.crowd, len(present))
+        self._latest_start = max(self._latest_start, *(track.start for track in present))
         if len(self._open) > 2 * len(present):
             self._open = {
                 track: tracklet
