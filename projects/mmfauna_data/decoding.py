@@ -1,21 +1,17 @@
-"""FFmpeg's side of reading video: packets, where each frame is among them, and pixel formats."""
+"""FFmpeg's side of reading video: decoding from the start, or from a frame's key frame."""
 
-import threading
+import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import av
-import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
 from mmfauna_data.cores import usable_cores
-from mmfauna_data.depth import Scale
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import MAX_PIXELS
 
@@ -24,16 +20,10 @@ _ONE_FILE_ONLY = {
     "format_whitelist": "mov,avi,matroska,mpeg,mpegts,mpegvideo,asf,flv,ogg,mxf,h264,hevc,m4v",
     "protocol_whitelist": "file",
 }
-_PLANAR_YUV = {f"yuv{j}{layout}p" for j in ("", "j") for layout in (411, 420, 422, 440, 444)}
-#: FFmpeg's colour spaces whose luma weighs red, green and blue as grey images do (BT.601).
-_GREY_IS_LUMA = (2, 5, 6)
-# From PyAV 17, each conversion starts a thread for each core unless told otherwise.
-_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 _MOST_THREADS = 8
 #: Packets are passed over one by one, unless there are more than this and the container can seek.
 _LONGEST_SKIP = 500
 _SEEKING_CONTAINERS = ("mov", "matroska", "avi")
-_per_thread = threading.local()
 
 
 @contextmanager
@@ -64,8 +54,66 @@ def open_stream(path: Path, threads: int = 1) -> Iterator[av.VideoStream]:
 def packets_of(stream: av.VideoStream) -> Iterator[av.Packet]:
     """The packets that hold data, up to the file's end or first break."""
     assert isinstance(stream.container, av.container.InputContainer)
+    is_avi = stream.container.format.name == "avi"
     with suppress(av.FFmpegError):
-        yield from (packet for packet in stream.container.demux(stream) if packet.size)
+        for packet in stream.container.demux(stream):
+            if is_avi:  # It stores only each packet's turn. FFmpeg guesses the rest, often wrongly.
+                packet.pts = packet.dts
+            if packet.size:
+                yield packet
+
+
+def _is_stamped_out_of_order(stream: av.VideoStream) -> bool:
+    """Whether the timestamps follow the order of decoding, and frames are shown in another."""
+    return stream.container.format.name == "avi" and stream.codec_context.has_b_frames
+
+
+class FullDecoding:
+    """Every frame of a stream, as (number, timestamp, frame). A broken frame keeps its number.
+
+    Attributes:
+        packets: How many whole packets have been read.
+        failures: How many could not be decoded.
+    """
+
+    def __init__(self, stream: av.VideoStream) -> None:
+        self._stream = stream
+        self.packets = self.failures = 0
+
+    def __iter__(self) -> Iterator[tuple[int, int | None, av.VideoFrame]]:
+        stream = self._stream
+        restamp = _is_stamped_out_of_order(stream)
+        number = 0
+        waiting: list[int] = []  # A heap of the timestamps of packets that have given no frame yet.
+        for packet in chain(packets_of(stream), [None]):  # None drains the decoder.
+            frames = self._decoded(packet)
+            stamp = None if packet is None else packet.pts
+            if frames is None and (restamp or stamp is None):
+                number += 1
+            elif packet is not None and stamp is not None and not packet.is_discard:
+                heapq.heappush(waiting, stamp)
+            for frame in frames or ():
+                stamp = waiting[0] if restamp and waiting else frame.pts
+                while waiting and stamp is not None and waiting[0] <= stamp:
+                    # In an undamaged stream, a packet with no frame of its own is no lost frame.
+                    if heapq.heappop(waiting) < stamp and self.failures:
+                        number += 1
+                yield number, stamp, frame
+                number += 1
+
+    def _decoded(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
+        """The frames that are ready after this packet, or None if it is broken."""
+        # Where two transport streams were joined, a whole packet is marked as corrupt.
+        if (
+            packet is None
+            or not packet.is_corrupt
+            or self._stream.container.format.name == "mpegts"
+        ):
+            self.packets += packet is not None
+            with suppress(av.FFmpegError):
+                return self._stream.decode(packet)
+        self.failures += 1
+        return None
 
 
 @dataclass(frozen=True)
@@ -88,18 +136,20 @@ class PacketIndex:
     def of(cls, stream: av.VideoStream) -> "PacketIndex | None":
         """Read the packets. None if they don't show which of them become frames."""
         codec = stream.codec_context.name
-        if codec == "vp8":  # It has frames that are decoded but never shown.
+        # VP8 has frames that are decoded but never shown.
+        if codec == "vp8" or _is_stamped_out_of_order(stream):
             return None
-        rows, offsets = [], []
+        rows, offsets, clock = [], [], []
         for position, packet in enumerate(packets_of(stream)):
             placeholder = codec == "mpeg4" and packet.size < 10  # Xvid's "not coded" frames
             if packet.pts is None or packet.is_corrupt or placeholder:
                 return None
             offsets.append(packet.pos or 0)
+            clock += [] if packet.dts is None else [packet.dts]
             if not packet.is_discard:  # Trimming without re-encoding leaves such packets.
                 rows.append((packet.pts, position, packet.is_keyframe))
         stamps, packets, is_key = np.array(sorted(rows), np.int64).reshape(-1, 3).T
-        if not rows or (np.diff(stamps) == 0).any():
+        if not rows or (np.diff(stamps) == 0).any() or (np.diff(clock) < 0).any():
             return None
         return cls(stamps, packets, np.flatnonzero(is_key), np.array(offsets))
 
@@ -118,7 +168,9 @@ class PacketIndex:
                 needed = islice(packets, run.start - position, run.stop - position)
                 for packet in chain(needed, [None]):  # None drains the decoder.
                     for frame in stream.decode(packet):
-                        if done < len(numbers) and frame.pts == self.stamps[numbers[done]]:
+                        if done == len(numbers) or (frame.pts or 0) > self.stamps[numbers[done]]:
+                            return
+                        if frame.pts == self.stamps[numbers[done]]:
                             yield numbers[done], frame
                             done += 1
                 stream.codec_context.flush_buffers()
@@ -150,77 +202,3 @@ class PacketIndex:
             else:
                 runs.append(range(start, last + 1))
         return runs
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """A frame as FFmpeg holds it, which is converted only when asked.
-
-    Attributes:
-        turns: The quarter turns, anticlockwise, with which a player shows it.
-        scale: How its values become 8 bits, if it is deep and FFmpeg's own scale won't do.
-    """
-
-    frame: av.VideoFrame
-    turns: int = 0
-    scale: Scale | None = None
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Width and height, when upright."""
-        width, height = self.frame.width, self.frame.height
-        return (height, width) if self.turns % 2 else (width, height)
-
-    def rgb(self) -> NDArray[np.uint8]:
-        """(H, W, 3), upright."""
-        if self.scale is None:
-            return self._upright(_converted(self.frame, "rgb24"))
-        pixels = self.scale.apply(deep_values(self.frame))
-        return self._upright(
-            cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim < 3 else pixels
-        )
-
-    def grey(self) -> NDArray[np.uint8]:
-        """(H, W), upright. It is the luma plane where that is the grey of `rgb`."""
-        frame, layout = self.frame, self.frame.format.name
-        if layout == "gray":
-            return self._upright(_plane(frame, 0).copy())
-        if layout in _PLANAR_YUV and (frame.colorspace in _GREY_IS_LUMA or _is_colourless(frame)):
-            luma = _plane(frame, 0)
-            if layout.startswith("yuvj") or frame.color_range == ColorRange.JPEG:
-                return self._upright(luma.copy())
-            gain = 255 / 219  # Video's black is 16, and its white 235.
-            return self._upright(cv2.addWeighted(luma, gain, luma, 0, -16 * gain))
-        return np.asarray(cv2.cvtColor(self.rgb(), cv2.COLOR_RGB2GRAY), np.uint8)
-
-    def _upright(self, pixels: np.ndarray) -> NDArray[np.uint8]:
-        return np.ascontiguousarray(np.rot90(pixels, self.turns) if self.turns else pixels)
-
-
-def is_deep(frame: av.VideoFrame) -> bool:
-    """Whether it has over 8 bits a channel."""
-    return frame.format.components[0].bits > 8
-
-
-def deep_values(frame: av.VideoFrame) -> NDArray[np.uint16]:
-    """A deep frame with its white at 65535: grey (H, W), or RGB (H, W, 3)."""
-    return _converted(frame, "gray16le" if len(frame.format.components) == 1 else "rgb48le")
-
-
-def _converted(frame: av.VideoFrame, layout: str) -> np.ndarray:
-    # A converter takes longer to set up than to run, and can't be shared between threads.
-    if not hasattr(_per_thread, "converter"):
-        _per_thread.converter = VideoReformatter()
-    return _per_thread.converter.reformat(frame, format=layout, **_ONE_THREAD).to_ndarray()
-
-
-def _plane(frame: av.VideoFrame, index: int) -> NDArray[np.uint8]:
-    """A view of one 8-bit plane, which the decoder may still be using."""
-    plane = frame.planes[index]
-    rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)
-    return (rows[::-1] if plane.line_size < 0 else rows)[:, : plane.width]
-
-
-def _is_colourless(frame: av.VideoFrame) -> bool:
-    extremes = [value for index in (1, 2) for value in cv2.minMaxLoc(_plane(frame, index))[:2]]
-    return all(abs(value - 128) <= 4 for value in extremes)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmfauna_data import video
-from mmfauna_data.decoding import Decoded
+from mmfauna_data.conversion import Decoded
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import find_images
 from mmfauna_data.paths import files_below

@@ -132,8 +132,11 @@ def _series_scale(
 
 
 def decode_image(encoded: bytes, name: object = "The stored picture") -> NDArray[np.uint8]:
-    """RGB (H, W, 3) from the bytes of an 8-bit image file. `name` is what an error calls it."""
+    """RGB (H, W, 3) from the bytes of an image file. `name` is what an error calls it."""
     with _opened(io.BytesIO(encoded), name) as image:
+        if image.mode.startswith(("I", "F")):
+            values = np.asarray(image)
+            return _rgb(Image.fromarray(Scale.of([values]).apply(values)))
         return _rgb(image)
 
 

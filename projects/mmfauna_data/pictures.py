@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from mmfauna_data.conversion import Decoded
 from mmfauna_data.cores import usable_cores
-from mmfauna_data.decoding import Decoded
 from mmfauna_data.errors import UserError
 from mmfauna_data.fingerprint import Fingerprint
 from mmfauna_data.images import image_size, read_image

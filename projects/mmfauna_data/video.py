@@ -1,12 +1,11 @@
 """The one video reader. Frame N is the Nth picture that decoding from the start gives."""
 
-import heapq
 import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmfauna_data import images
-from mmfauna_data.decoding import (
-    Decoded,
-    PacketIndex,
-    deep_values,
-    is_deep,
-    open_stream,
-    packets_of,
-)
+from mmfauna_data.conversion import Decoded, deep_values, is_deep, quarter_turns
+from mmfauna_data.decoding import FullDecoding, PacketIndex, open_stream
 from mmfauna_data.depth import Scale, sample_numbers
 from mmfauna_data.video_writer import WRITTEN_SUFFIXES, writing_video  # noqa: F401
 
@@ -67,20 +60,18 @@ class Video:
     def __init__(self, path: Path, threads: int = 0) -> None:
         self.path, self.threads = path, threads
         self.damage: str | None = None
-        self._stamps: Sequence[int] | NDArray[np.int64] | None = None
+        self._times: NDArray[np.float64] | None = None
         with open_stream(path) as stream:
             self.rate = stream.guessed_rate or DEFAULT_RATE
             self._tick = stream.time_base or 1 / self.rate
             self._first_stamp = stream.start_time or 0
             self._stored_size = stream.width, stream.height
             self._stored_aspect = stream.sample_aspect_ratio or Fraction(1)
-            self._is_avi = stream.container.format.name == "avi"
             self._stated_frames = stream.frames
-            # FFmpeg shortens the duration of a truncated AVI, but not its count of ticks.
-            ticks = stream.frames if self._is_avi else stream.duration or 0
-            self._stated_seconds = float(ticks * self._tick) or _tagged_seconds(stream)
-        by_time = round(self._stated_seconds * self.rate)
-        self.length = (by_time if self._is_avi else self._stated_frames or by_time) or None
+            self._stated_seconds = _stated_seconds(stream)
+            seconds = self._stated_seconds or float((stream.duration or 0) * self._tick)
+            counts_frames = stream.frames and stream.container.format.name != "avi"
+            self.length = stream.frames if counts_frames else round(seconds * self.rate) or None
 
     def read(self, start: int = 0, stop: int | None = None) -> Iterator[TimedImage]:
         """Yield the frames from `start` up to but not including `stop`. Broken ones are absent."""
@@ -92,11 +83,11 @@ class Video:
 
     def times(self) -> NDArray[np.float64]:
         """Every frame's time in seconds. Most files need no decoding for this."""
-        if self._stamps is None and self._index:
-            self._stamps = self._index.stamps
-        if self._stamps is None:
+        if self._times is None and (index := self._index):
+            return (index.stamps - self._first_stamp) * float(self._tick)
+        if self._times is None:
             return np.array([self._time(number, stamp) for number, stamp, _ in self._from_start()])
-        return (np.asarray(self._stamps) - self._first_stamp) * float(self._tick)
+        return self._times
 
     def timing_note(self) -> str | None:
         """Say so if frames were dropped, or come unevenly."""
@@ -119,7 +110,7 @@ class Video:
     @cached_property
     def turns(self) -> int:
         """The quarter turns, anticlockwise, with which a player shows it."""
-        return next((_turns(frame) for _, _, frame in self._from_start()), 0)
+        return next((quarter_turns(frame) for _, _, frame in self._from_start()), 0)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -136,7 +127,7 @@ class Video:
         for number, stamp, frame in self._frames(numbers):
             scale = _scale_of(self.path, self._version) if is_deep(frame) else None
             yield TimedImage(
-                number, self._time(number, stamp), Decoded(frame, _turns(frame), scale)
+                number, self._time(number, stamp), Decoded(frame, quarter_turns(frame), scale)
             )
 
     def _time(self, number: int, stamp: int | None) -> float:
@@ -168,45 +159,32 @@ class Video:
             previous = number
 
     def _from_start(self) -> _Numbered:
-        """Decode every frame. A broken one keeps its number."""
-        packets = number = broken = 0
-        stamps: list[int] = []
-        waiting: list[int] = []
+        """Decode every frame. At the end, record their times and any damage."""
+        times: list[float] = []
+        shift = 0
         with open_stream(self.path, self.threads) as stream:
-            # AVI has no timestamps of its own, and FFmpeg's are in decoding order for these.
-            unordered = self._is_avi and stream.codec_context.name in ("h264", "hevc")
-            for packet in chain((p for p in packets_of(stream) if not p.is_corrupt), [None]):
-                packets += packet is not None
-                try:
-                    frames = stream.decode(packet)
-                except av.FFmpegError:
-                    number, broken = number + 1, broken + 1
-                    continue
-                if unordered and packet is not None and packet.dts is not None:
-                    heapq.heappush(waiting, packet.dts + self._first_stamp)
-                for frame in frames:
-                    stamp = heapq.heappop(waiting) if waiting else frame.pts
-                    stamps += [] if stamp is None else [stamp]
-                    yield number, stamp, frame
-                    number += 1
-        read = number - broken
-        self._stamps = (
-            stamps
-            if len(stamps) == read
-            else [self._first_stamp + round(n / self.rate / self._tick) for n in range(read)]
-        )
-        if self._is_cut_short(packets, max(self._stamps, default=self._first_stamp)):
-            self.damage = f"{self.path} is cut short: {read} of {self.length} frames read."
-        elif broken or not number:
+            decoding = FullDecoding(stream)
+            for number, stamp, frame in decoding:
+                if stamp is not None:
+                    # Where two recordings were joined, the clock starts again.
+                    if times and (back := times[-1] - self._time(number, stamp + shift)) > 1:
+                        shift += round((back + 1 / self.rate) / self._tick)
+                    stamp += shift
+                times.append(self._time(number, stamp))
+                yield number, stamp, frame
+        self._times = np.array(times)
+        if self._is_cut_short(decoding.packets, max(times, default=0)):
+            self.damage = f"{self.path} is cut short: {len(times)} of {self.length} frames read."
+        elif decoding.failures or not times:
             self.damage = self._damaged
 
     @property
     def _damaged(self) -> str:
         return f"{self.path} is damaged: frames that can't be decoded are left out."
 
-    def _is_cut_short(self, packets: int, last_stamp: int) -> bool:
+    def _is_cut_short(self, packets: int, last_time: float) -> bool:
         """Dropped frames leave fewer packets than stated too, but the video lasts to its end."""
-        missing = self._stated_seconds - self._time(0, last_stamp) - 1 / self.rate
+        missing = self._stated_seconds - last_time - 1 / self.rate
         if self._stated_frames:
             return packets < self._stated_frames and missing > 0.5 / self.rate
         return missing > 1
@@ -230,7 +208,9 @@ def _index_of(path: Path, version: tuple[int, int]) -> PacketIndex | None:
     video = Video(path, threads=1)
     with open_stream(path) as stream:
         index = PacketIndex.of(stream)
-    if index is None or video._is_cut_short(len(index.stamps), int(index.stamps[-1])):
+    if index is None or video._is_cut_short(
+        len(index.stamps), video._time(0, int(index.stamps[-1]))
+    ):
         return None
     opening = islice(video._from_start(), _CHECKED_FRAMES)
     found = [(number, stamp, frame.pts) for number, stamp, frame in opening]
@@ -251,18 +231,18 @@ def _scale_of(path: Path, version: tuple[int, int]) -> Scale | None:
     return None if scale == Scale(0, 65535) else scale
 
 
-def _turns(frame: av.VideoFrame) -> int:
-    return round(frame.rotation / 90) % 4
-
-
-def _tagged_seconds(stream: av.VideoStream) -> float:
-    """Matroska states the time of a stream's end in a tag, as 01:02:03.4."""
-    try:
+def _stated_seconds(stream: av.VideoStream) -> float:
+    """How long the header says that a stream lasts, or 0. FFmpeg's own estimates don't count."""
+    tick = stream.time_base or 0
+    if stream.container.format.name == "avi":  # It counts ticks, and calls them frames.
+        return float(stream.frames * tick)
+    if stream.frames:
+        return float((stream.duration or 0) * tick)
+    try:  # Matroska gives the time of the stream's end, as 01:02:03.4.
         hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "").split(":"))
     except ValueError:
         return 0.0
-    start = float((stream.start_time or 0) * (stream.time_base or 0))
-    return 3600 * hours + 60 * minutes + seconds - start
+    return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * tick)
 
 
 class TiffStack:

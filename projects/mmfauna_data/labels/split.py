@@ -112,14 +112,14 @@ def _stretch(frames: list[tuple[int, _Group]], share: int, seed: int) -> list[Pi
     candidates = []
     for start, (_, group) in enumerate(frames):
         lot = _lot(group[0], seed)
-        best = None
+        ranked = []
         for stop in range(start + 1, min(start + longest, len(frames)) + 1):
             length = counts[stop] - counts[start]
             if length <= longest and (length < counts[-1] or length <= share):
                 too_short = max(share * (1 - _SLACK) - length, 0)
                 rank = (too_short, -min(gaps[start], gaps[stop]), abs(length - share), lot)
-                best = min(best or (rank, start, stop), (rank, start, stop))
-        candidates += [best] if best else []
+                ranked.append((rank, start, stop))
+        candidates += sorted(ranked)[:1]
     if not candidates:
         return []
     _, start, stop = min(candidates)

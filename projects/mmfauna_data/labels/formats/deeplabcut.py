@@ -1,17 +1,14 @@
 """Read the labels of DeepLabCut and Lightning Pose: a project or a table, of one animal or many."""
 
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.formats.deeplabcut_project import (
     LANDMARKS,
     Config,
-    Omissions,
     ProjectHeader,
     folder_table,
     is_true,
@@ -22,22 +19,21 @@ from mmfauna_data.labels.formats.deeplabcut_table import Table, read_table
 from mmfauna_data.labels.formats.parsing import located, read_yaml
 from mmfauna_data.labels.model import Animal, Labels
 from mmfauna_data.labels.names import UNNAMED, spelling
+from mmfauna_data.labels.notes import Notes
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture, locate_files
-
-_EXAMPLES = 5
 
 
 def read_deeplabcut_project(config_path: Path, images: Path | None) -> Labels:
     """Read the labels that the project of a ``config.yaml`` trains on."""
     config, root = read_yaml(config_path), config_path.parent
-    omitted: Omissions = defaultdict(list)
-    tables = project_tables(root, config, omitted)
+    notes = Notes()
+    tables = project_tables(root, config, notes)
     if not tables and table_files(root):  # Lightning Pose keeps one table for all videos.
-        tables = [read_table(folder_table(root, config, omitted))]
+        tables = [read_table(folder_table(root, config, notes))]
     if not tables:
         raise UserError(f"{root} has no labeled-data/*/CollectedData_*.csv or .h5.")
-    return _assemble(config_path, tables, config, images, omitted)
+    return _assemble(config_path, tables, config, images, notes)
 
 
 def read_deeplabcut_table(path: Path, images: Path | None) -> Labels:
@@ -46,80 +42,83 @@ def read_deeplabcut_table(path: Path, images: Path | None) -> Labels:
     config_path = folder.parent.parent / "config.yaml"
     in_project = folder.parent.name == "labeled-data" and config_path.is_file()
     config = read_yaml(config_path) if in_project else {}
-    omitted: Omissions = defaultdict(list)
-    table = read_table(folder_table(path, config, omitted) if path.is_dir() else path)
-    return _assemble(path, [table], config, images, omitted)
+    notes = Notes()
+    table = read_table(folder_table(path, config, notes) if path.is_dir() else path)
+    return _assemble(path, [table], config, images, notes)
 
 
 def _assemble(
-    source: Path, tables: list[Table], config: Config, images: Path | None, omitted: Omissions
+    source: Path, tables: list[Table], config: Config, images: Path | None, notes: Notes
 ) -> Labels:
     declared, header = ProjectHeader.of(config), ProjectHeader.of(config, tables)
     keypoint_of = _keypoint_names(declared.bodyparts, tables)
     names = [name for name in header.bodyparts if name in keypoint_of.values()]
     with located(source):
         skeleton = _skeleton(names, config)
-    in_tables = {individual for table in tables for individual, _ in table.columns} - {LANDMARKS}
-    individuals = in_tables & {"", *declared.individuals} or in_tables
-    # Without `identity`, DeepLabCut lets any animal have any name in each picture.
-    named = config.get("identity", "") == "" or is_true(config["identity"])
+    _note_parts(declared, header, keypoint_of, notes)
+    identities = _identities(config, tables, notes)
 
     animals: dict[Picture, list[Animal]] = {}
     for table in tables:
-        for picture, row, hidden in zip(
-            _pictures(table, images), table.points, table.hidden, strict=True
-        ):
+        rows = zip(_pictures(table, images), table.points, table.hidden, strict=True)
+        for picture, row, hidden in rows:
             if animals.get(picture):
-                omitted["Later rows of an image that has a row already, left out"] += [picture.name]
+                notes.add("Later rows of an image that has a row already, left out", picture.name)
                 continue
-            points = _usable_points(picture, table, row, hidden, omitted)
-            poses: dict[str, NDArray[np.float32]] = {}
+            poses = {name: np.full((len(names), 2), np.nan, np.float32) for name in identities}
+            points = _usable_points(picture, table, row, hidden, notes)
             for (individual, part), point in zip(table.columns, points, strict=True):
-                if individual in individuals and part in keypoint_of and np.isfinite(point).all():
-                    pose = poses.setdefault(individual, np.full((len(names), 2), np.nan, "f4"))
-                    pose[names.index(keypoint_of[part])] = point
-            found = [
-                Animal.from_points(
-                    picture, UNNAMED, pose, individual=name if named and name else None
-                )
+                if individual in poses and part in keypoint_of and np.isfinite(point).all():
+                    poses[individual][names.index(keypoint_of[part])] = point
+            animals[picture] = [
+                animal
                 for name, pose in poses.items()
+                if (animal := Animal.from_points(picture, UNNAMED, pose, None, identities[name]))
             ]
-            animals[picture] = [animal for animal in found if animal]
-
-    parts = [column for table in tables for column in table.columns]
-    omitted |= {
-        "Body parts that belong to no animal, left out": [p for i, p in parts if i == LANDMARKS],
-        "Body parts that are not in config.yaml, left out": [
-            part
-            for individual, part in parts
-            if individual != LANDMARKS and part not in keypoint_of
-        ],
-        "Body parts in config.yaml that no table has": [
-            part for part in declared.bodyparts if part not in names
-        ],
-        "Body parts spelled in two ways, read as one": [
-            f"{part} = {name}" for part, name in keypoint_of.items() if part != name
-        ],
-        "Individuals that are not in config.yaml, left out": sorted(in_tables - individuals),
-        "Individuals that are not told apart, as config.yaml has 'identity: false'": (
-            [] if named or len(individuals) < 2 else sorted(individuals)
-        ),
-        "Rows with no labelled point": [p.name for p, found in animals.items() if not found],
-        "Tables with likelihood columns, read without them": [
-            _short_name(table) for table in tables if table.has_likelihood
-        ],
-        "CSV tables that differ from their .h5, which DeepLabCut reads in their place": [
-            _short_name(table) for table in tables if _differs_from_twin(table)
-        ],
-    }
+        name = f"{table.path.absolute().parent.name}/{table.path.name}"
+        if table.has_likelihood:
+            notes.add("Tables with likelihood columns, read without them", name)
+        if _differs_from_twin(table):
+            notes.add("CSV tables that differ from their .h5, which DeepLabCut would read", name)
+    notes.add("Rows with no labelled point", *(p.name for p in animals if not animals[p]))
     return Labels(
         source,
         skeleton,
         tuple(animals),
         tuple(animal for found in animals.values() for animal in found),
-        notes=tuple(_note(reason, cases) for reason, cases in omitted.items() if cases),
+        notes=notes.sentences(),
         project=header.to_dict(),
     )
+
+
+def _identities(config: Config, tables: list[Table], notes: Notes) -> dict[str, str | None]:
+    """The tables' individuals that count, each with the identity that its name stands for."""
+    found = dict.fromkeys(
+        name for table in tables for name, _ in table.columns if name != LANDMARKS
+    )
+    declared = ("", *ProjectHeader.of(config).individuals)
+    kept = [name for name in found if name in declared] or list(found)
+    others = [name for name in found if name not in kept]
+    notes.add("Individuals that are not in config.yaml, left out", *others)
+    # Without `identity`, DeepLabCut lets any animal have any name in each picture.
+    if len(kept) > 1 and config.get("identity") and not is_true(config["identity"]):
+        notes.add("Individuals that are not told apart, as config.yaml's identity is false", *kept)
+        return dict.fromkeys(kept)
+    return {name: name or None for name in kept}
+
+
+def _note_parts(
+    declared: ProjectHeader, header: ProjectHeader, keypoint_of: dict[str, str], notes: Notes
+) -> None:
+    read = {*keypoint_of, *keypoint_of.values()}
+    unread = [part for part in header.bodyparts if part not in read]
+    absent = [part for part in unread if part in declared.bodyparts]
+    removed = [part for part in unread if part not in declared.bodyparts]
+    respelled = [f"{part} = {name}" for part, name in keypoint_of.items() if part != name]
+    notes.add("Body parts that belong to no animal, left out", *header.unique_bodyparts)
+    notes.add("Body parts in config.yaml that no table has", *absent)
+    notes.add("Body parts that are not in config.yaml, left out", *removed)
+    notes.add("Body parts spelled in two ways, read as one", *respelled)
 
 
 def _keypoint_names(declared: tuple[str, ...], tables: list[Table]) -> dict[str, str]:
@@ -165,7 +164,7 @@ def _pictures(table: Table, images: Path | None) -> list[Picture]:
 
 
 def _usable_points(
-    picture: Picture, table: Table, row: np.ndarray, hidden: np.ndarray, omitted: Omissions
+    picture: Picture, table: Table, row: np.ndarray, hidden: np.ndarray, notes: Notes
 ) -> np.ndarray:
     """A row's (columns, 2) points, with NaN for those that its own tool would not train on."""
     size = (np.inf, np.inf)
@@ -179,10 +178,11 @@ def _usable_points(
         "Points on or beyond the image's edge, such as 0,0 and -1,-1": whole & ~hidden & ~inside,
     }
     for reason, columns in unusable.items():
-        omitted[f"{reason}, read as unlabelled"] += [
+        places = [
             f"{' '.join(table.columns[column]).strip()} in {picture.name}"
             for column in np.flatnonzero(columns)
         ]
+        notes.add(f"{reason}, read as unlabelled", *places)
     return np.where((inside & ~hidden)[:, None], row, np.nan)
 
 
@@ -203,13 +203,3 @@ def _differs_from_twin(table: Table) -> bool:
 def _points_by_name(table: Table) -> dict[tuple[str, ...], np.ndarray]:
     labelled = np.argwhere(np.isfinite(table.points).all(axis=2))
     return {(table.images[r], *table.columns[c]): table.points[r, c] for r, c in labelled}
-
-
-def _short_name(table: Table) -> str:
-    return f"{table.path.absolute().parent.name}/{table.path.name}"
-
-
-def _note(reason: str, cases: list[str]) -> str:
-    cases = list(dict.fromkeys(cases))
-    more = f"; and {len(cases) - _EXAMPLES} more" if len(cases) > _EXAMPLES else ""
-    return f"{reason} ({len(cases)}): {'; '.join(cases[:_EXAMPLES])}{more}."

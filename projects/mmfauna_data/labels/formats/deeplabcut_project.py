@@ -8,11 +8,10 @@ from typing import Any
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.formats.deeplabcut_table import Table, read_table
 from mmfauna_data.labels.formats.parsing import read_yaml
+from mmfauna_data.labels.notes import Notes
 
 #: The "individual" that holds a scene's landmarks, such as an arena's corners.
 LANDMARKS = "single"
-#: For each reason, the names of what was left out for it.
-Omissions = dict[str, list[str]]
 
 Config = Mapping[Any, Any]
 
@@ -63,7 +62,7 @@ class ProjectHeader:
 def read_project_header(config_path: Path) -> ProjectHeader:
     """The header of the project of a ``config.yaml``, which need have no labels yet."""
     config = read_yaml(config_path)
-    return ProjectHeader.of(config, project_tables(config_path.parent, config, {}))
+    return ProjectHeader.of(config, project_tables(config_path.parent, config, Notes()))
 
 
 def is_true(value: object) -> bool:
@@ -77,31 +76,38 @@ def names_in(config: Config, key: str) -> list[str]:
     return [n.strip() for n in names if isinstance(n, str)] if isinstance(names, list) else []
 
 
-def project_tables(root: Path, config: Config, omitted: Omissions) -> list[Table]:
+def project_tables(root: Path, config: Config, notes: Notes) -> list[Table]:
     """The tables that DeepLabCut trains on: the scorer's, in the folders of the listed videos.
 
     Where one of those rules would leave no table at all, it is not applied.
     """
     folders = sorted(root.glob("labeled-data/*/"))
     labelled = [folder for folder in folders if table_files(folder)]
-    omitted["Folders with machine labels that nobody has saved as labels, left out"] = [
-        folder.name
-        for folder in folders
-        if folder not in labelled and any(folder.glob("machinelabels*"))
-    ]
+    notes.add(
+        "Folders with machine labels that nobody has saved as labels, left out",
+        *(
+            folder.name
+            for folder in folders
+            if folder not in labelled and any(folder.glob("machinelabels*"))
+        ),
+    )
     videos = config.get("video_sets")
     stems = {PureWindowsPath(video).stem for video in videos} if isinstance(videos, dict) else ()
     listed = [folder for folder in labelled if folder.name in stems] or labelled
-    omitted["Folders whose video is not in config.yaml's video_sets, left out"] = [
-        folder.name for folder in labelled if folder not in listed
-    ]
-    tables = [read_table(folder_table(folder, config, omitted)) for folder in listed]
+    notes.add(
+        "Folders whose video is not in config.yaml's video_sets, left out",
+        *(folder.name for folder in labelled if folder not in listed),
+    )
+    tables = [read_table(folder_table(folder, config, notes)) for folder in listed]
     own = [table for table in tables if table.scorer == config.get("scorer")] or tables
-    omitted["Tables by another scorer than config.yaml's, left out"] = [
-        f"{table.path.parent.name}/{table.path.name}"
-        for table in tables
-        if not any(table is kept for kept in own)
-    ]
+    notes.add(
+        "Tables by another scorer than config.yaml's, left out",
+        *(
+            f"{table.path.parent.name}/{table.path.name}"
+            for table in tables
+            if not any(table is kept for kept in own)
+        ),
+    )
     return own
 
 
@@ -111,7 +117,7 @@ def table_files(folder: Path) -> list[Path]:
     return list({path.stem: path for path in files}.values())
 
 
-def folder_table(folder: Path, config: Config, omitted: Omissions) -> Path:
+def folder_table(folder: Path, config: Config, notes: Notes) -> Path:
     """The one table that counts in a folder: the only one, the scorer's, or Lightning Pose's."""
     files = table_files(folder)
     stems = (f"CollectedData_{config.get('scorer')}", "CollectedData")
@@ -123,7 +129,8 @@ def folder_table(folder: Path, config: Config, omitted: Omissions) -> Path:
             if files
             else f"{folder} has no CollectedData table, as .csv or .h5."
         )
-    omitted.setdefault("Other tables in the same folder, left out", []).extend(
-        f"{folder.name}/{path.name}" for path in files if path != chosen[0]
+    notes.add(
+        "Other tables in the same folder, left out",
+        *(f"{folder.name}/{path.name}" for path in files if path != chosen[0]),
     )
     return chosen[0]
