@@ -1,0 +1,205 @@
+"""Random views of labelled frames: turned, mirrored, crowded, partly covered and relit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy import random
+from numpy.typing import NDArray
+
+from inc_animal_pose.footage.geometry import Image, Points, Pyramid, Similarity, Size, centre_of
+from inc_animal_pose.footage.layout import SIDE_STEP, Layout
+from inc_animal_pose.footage.scenes import Scene
+
+#: Decoded frames are kept up to about this many bytes.
+_DECODED_BYTES = 1 << 30
+#: Two animals' centres are never nearer than this, in animal lengths.
+_CLOSEST = 0.28
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """How much the views vary. Distances are in animal lengths.
+
+    Attributes:
+        turn: The spread of a crop's error in heading, in degrees.
+        shift: The spread of a crop's error in position.
+        zoom: The greatest change of scale, as a logarithm.
+        held_share: The share of `turn` and `shift` that an animal which is held in place gets.
+        neighbour: The chance that another animal is pasted in, if frames have several.
+        cover: The chance that a disc covers a keypoint.
+        empty: The chance that a crop has no animal at its centre.
+        backwards: The chance that a crop faces the wrong way, which counts as empty.
+    """
+
+    turn: float = 10.0
+    shift: float = 0.05
+    zoom: float = 0.12
+    held_share: float = 0.3
+    neighbour: float = 0.4
+    cover: float = 0.2
+    empty: float = 0.05
+    backwards: float = 0.05
+
+
+@dataclass(frozen=True)
+class View:
+    """An image with its (N, K) `poses`, in which an animal is `length` pixels long."""
+
+    image: Image
+    poses: Points
+    length: float
+
+
+class RandomViews:
+    """Draws the inputs of both networks from `scenes`, with NumPy's global generator."""
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        layout: Layout,
+        flips: Sequence[int] | None,
+        settings: Augmentation,
+    ) -> None:
+        self.scenes, self.layout, self.flips, self.settings = scenes, layout, flips, settings
+        self._is_crowded = any(len(scene.poses) > 1 for scene in scenes)
+        self._scene_of = {scene.crop.image: scene for scene in scenes}
+
+    def crop(self, scene: Scene) -> tuple[View, bool]:
+        """A crop for the pose network, and whether it is of the scene's own animal, its first."""
+        layout, settings, luck = self.layout, self.settings, random.random()
+        size, origin, length = layout.crop_size, layout.crop_origin, layout.crop_length
+        if layout.locator_length is None:
+            return self._whole_frame(scene, is_empty=luck < settings.empty / 2)
+        if luck < settings.empty:
+            view = self._anywhere(scene, size, origin, length)
+            if self._is_clear(view, origin):
+                return view, False
+        backwards = luck > 1 - settings.backwards
+        angle = random.uniform(70, 290) if backwards else random.normal(0, settings.turn)
+        spot = origin + length * settings.shift * _normal_point()
+        view = self._around(scene, size, spot, length, _turn(angle))
+        return self._with_neighbour(view, spot), not backwards
+
+    def tile(self, scene: Scene) -> View:
+        """A square of the shrunken frame at any rotation, for the locator."""
+        length = self.layout.locator_length
+        assert length is not None
+        side = SIDE_STEP * max(round(2.5 * length / SIDE_STEP), 4)
+        size, middle = (side, side), centre_of((side, side))
+        if random.random() < 0.25:
+            return self._anywhere(scene, size, middle, length)
+        spot = middle + side * complex(*random.uniform(-0.4, 0.4, 2))
+        view = self._around(scene, size, spot, length, _turn(random.uniform(0, 360)))
+        return self._with_neighbour(self._with_neighbour(view, spot), spot)
+
+    def covered(self, view: View) -> tuple[View, NDArray[np.bool_]]:
+        """Perhaps cover a keypoint of the first animal. Also return which of them are hidden."""
+        pose = view.poses[0]
+        radius = random.uniform(0.06, 0.16) * min(view.length, min(view.image.shape[:2]))
+        centre = random.choice(pose) + 0.3 * radius * _normal_point()
+        if random.random() > self.settings.cover or np.isnan(centre):
+            return view, np.zeros(len(pose), bool)
+        level = random.choice([self.layout.background, random.randint(256)]).item()
+        spot = round(centre.real), round(centre.imag)
+        image: Any = cv2.circle(view.image.copy(), spot, round(radius), (level,) * 3, cv2.FILLED)
+        return replace(view, image=image), abs(pose - centre) < 0.8 * radius
+
+    def _whole_frame(self, scene: Scene, is_empty: bool) -> tuple[View, bool]:
+        layout, settings = self.layout, self.settings
+        size = self._pyramid(scene.crop.image).size
+        angle = random.normal(0, settings.held_share * settings.turn)
+        shift = settings.held_share * settings.shift * layout.crop_length * _normal_point()
+        if is_empty:  # No frame is without the animal, so this one is moved out of view.
+            shift = 0.9 * max(layout.crop_size) * _turn(random.uniform(0, 360))
+        factor = layout.frame_to_crop(size).factor * _turn(angle) * self._zoom()
+        transform = Similarity.taking(centre_of(size), layout.crop_origin + shift, factor)
+        return self._view(scene, transform, layout.crop_size, layout.crop_length), not is_empty
+
+    def _around(self, scene: Scene, size: Size, spot: complex, length: float, turn: complex) -> View:
+        """The scene's own animal at `spot`, facing as the template does but for `turn`."""
+        own_length = scene.length_under(self.layout.cameras)
+        mirrored = self.flips is not None and random.random() < 0.5
+        pose = np.conj(scene.poses[0])[self.flips] if mirrored else scene.poses[0]
+        centre, heading = self.layout.place(pose, own_length)
+        factor = complex(turn * self._zoom() * length / (own_length * heading))
+        transform = Similarity(factor, spot - factor * complex(centre), mirrored)
+        return self._view(scene, transform, size, length)
+
+    def _anywhere(self, scene: Scene, size: Size, spot: complex, length: float) -> View:
+        """A random point of the frame at `spot`."""
+        point = complex(*random.uniform(0, self._pyramid(scene.crop.image).size))
+        scale = self._zoom() * length / scene.length_under(self.layout.cameras)
+        transform = Similarity.taking(point, spot, scale * _turn(random.uniform(0, 360)))
+        return self._view(scene, transform, size, length)
+
+    def _view(self, scene: Scene, transform: Similarity, size: Size, length: float) -> View:
+        image = self._pyramid(scene.crop.image).warp(transform, size, self.layout.background)
+        poses = transform(scene.poses)
+        return View(image, poses[:, self.flips] if transform.mirrored else poses, length)
+
+    def _with_neighbour(self, view: View, beside: complex) -> View:
+        """Perhaps paste in another animal, in contact with the one at `beside`.
+
+        No outline of it is known. Animals that are brighter than the floor are blended by the
+        maximum of the two images, and darker ones by the minimum, which keeps even thin legs.
+        """
+        if not self._is_crowded or random.random() > self.settings.neighbour:
+            return view
+        spot = beside + random.uniform(0.3, 0.9) * view.length * _turn(random.uniform(0, 360))
+        if not self._is_clear(view, spot):
+            return view
+        height, width = view.image.shape[:2]
+        scene, turn = self.scenes[random.randint(len(self.scenes))], _turn(random.uniform(0, 360))
+        other = self._around(scene, (width, height), spot, view.length, turn)
+        blended = (np.maximum if self._is_bright else np.minimum)(view.image, other.image)
+        rows, columns = np.ogrid[:height, :width]
+        distances = np.hypot(columns - spot.real, rows - spot.imag).astype(np.float32) / view.length
+        opacity = ((0.75 - distances) / 0.15).clip(0, 1)
+        image: Any = cv2.blendLinear(blended, view.image, opacity, 1 - opacity)
+        centres, _ = self.layout.place(other.poses, view.length)
+        pasted = other.poses[abs(centres - spot) < 0.65 * view.length]
+        return View(image, np.concatenate([view.poses, pasted]), view.length)
+
+    def _is_clear(self, view: View, spot: complex) -> bool:
+        centres, _ = self.layout.place(view.poses, view.length)
+        return bool(abs(centres - spot).min() > _CLOSEST * view.length)
+
+    def _zoom(self) -> float:
+        return float(np.exp(random.uniform(-self.settings.zoom, self.settings.zoom)))
+
+    @cached_property
+    def _is_bright(self) -> bool:
+        """Whether the animals' middles are brighter than the background."""
+        middles = [self._around(scene, (1, 1), 0, 8, 1).image for scene in self.scenes[:50]]
+        return bool(np.median(middles) > self.layout.background)
+
+    @cached_property
+    def _pyramid(self) -> Any:
+        """Decodes a scene's image, and remembers as many as fit."""
+        colour = self.layout.colour
+        count = _DECODED_BYTES // self.scenes[0].pixels(colour).nbytes
+        return lru_cache(count + 1)(lambda image: Pyramid(self._scene_of[image].pixels(colour)))
+
+
+def relit(image: Image) -> Image:
+    """`image` with a random gamma, gain and offset, and at times with blur or noise."""
+    gamma, gain = np.exp(random.uniform(-0.25, 0.25, 2))
+    levels = 255 * gain * np.linspace(0, 1, 256) ** gamma + random.uniform(-10, 10)
+    result: Any = cv2.LUT(image, levels.clip(0, 255).round().astype(np.uint8))
+    if random.random() < 0.2:
+        result = cv2.GaussianBlur(result, (0, 0), random.uniform(0.4, 1))
+    if random.random() < 0.2:
+        result = (result + random.randint(-6, 7, result.shape)).clip(0, 255).astype(np.uint8)
+    return result
+
+
+def _turn(degrees: float) -> complex:
+    return complex(np.exp(1j * np.deg2rad(degrees)))
+
+
+def _normal_point() -> complex:
+    return complex(*random.normal(size=2))

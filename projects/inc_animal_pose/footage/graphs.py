@@ -1,0 +1,52 @@
+"""The two networks with their decoding, as prediction runs them and as ONNX stores them."""
+
+import mmfauna_runtime.openmmlab  # noqa: F401
+
+import torch
+from torch import Tensor, nn
+
+from inc_animal_pose.footage.layout import STRIDE, Layout
+from inc_animal_pose.models.codec import SoftmaxHeatmap
+
+#: The networks are surer of a point than they are right. This power of their probability brings
+#: the boundary between good points and hidden ones to the usual --min-score of 0.3.
+_SHARPENING = 1.7
+
+
+def crop_codec(layout: Layout) -> SoftmaxHeatmap:
+    """Between keypoints in a crop and the pose network's heatmaps."""
+    width, height = layout.crop_size
+    return SoftmaxHeatmap((width, height), (width // STRIDE, height // STRIDE), 3.0, 3.0)
+
+
+class LocatorGraph(nn.Module):
+    """From (B, C, H, W) shrunken frames to their (B, 7, H / 4, W / 4) `locator_maps`."""
+
+    def __init__(self, locator: nn.Module) -> None:
+        super().__init__()
+        self.locator = locator
+
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        maps = self.locator(images)
+        return (torch.cat([maps[:, :1].sigmoid(), maps[:, 1:]], dim=1),)
+
+
+class PoseGraph(nn.Module):
+    """From (B, C, H, W) crops to the arrays of a `FoundPose`, with points as (B, K, 2)."""
+
+    def __init__(self, backbone: nn.Module, head: nn.Module, layout: Layout) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+        self.codec = crop_codec(layout)
+        self.individuals = max(len(layout.individuals), 1)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.head(self.backbone(images))
+        points, placed = self.codec.locate(outputs["heatmaps"])
+        return (
+            points,
+            (placed.clamp(0, 1) * outputs["visibility"].sigmoid()) ** _SHARPENING,
+            outputs["presence"].sigmoid(),
+            outputs["individuals"][:, : self.individuals].log_softmax(1),
+            nn.functional.normalize(outputs["appearance"]),
+        )
