@@ -179,9 +179,6 @@ class FrameSource:
             self.problems.append(str(error))
             notice(f"warning: {error}")
 
-    def decode(self, path: Path) -> Iterator[tuple[Picture, Frame]]:
-        return ((frame.picture, frame) for frame in self.read(path))
-
 
 def _video_of(source: Picture | Path) -> tuple[Path, str | None] | None:
     return (source.path, source.dataset) if isinstance(source, VideoFrame) else None

@@ -97,8 +97,9 @@ def read_image(path: str | Path, upright: bool = True) -> NDArray[np.uint8]:
     """
     path = Path(path)
     with _opened(path, path) as image:
+        deep = _is_deep(image)  # First, because looking for a PNG's tag decodes it.
         orientation = _orientation(image)
-        if _is_deep(image):
+        if deep:
             series = _NUMBER.sub("0", path.name), image.size, image.mode
             scale = _series_scale(path.absolute().parent, *series, path.parent.stat().st_mtime_ns)
             pixels = _scaled(image, path, scale or Scale.of([_deep_values(image, path)]))

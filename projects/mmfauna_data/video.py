@@ -17,7 +17,7 @@ from mmfauna_data import images
 from mmfauna_data.conversion import Decoded, deep_values, is_deep, quarter_turns
 from mmfauna_data.decoding import FullDecoding, PacketIndex, open_stream
 from mmfauna_data.depth import Scale, sample_numbers
-from mmfauna_data.video_writer import WRITTEN_SUFFIXES, writing_video  # noqa: F401
+from mmfauna_data.video_writer import writing_video  # noqa: F401
 
 SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mj2", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv"}
@@ -272,9 +272,3 @@ class TiffStack:
     def _images(self, numbers: Iterable[int]) -> Iterator[TimedImage]:
         for number, pixels in images.read_pages(self.path, numbers):
             yield TimedImage(number, None, pixels)
-
-
-def shrinker(side: int):  # type: ignore[no-untyped-def]
-    import cv2
-
-    return lambda frame: cv2.resize(frame.grey, (side, side), interpolation=cv2.INTER_AREA)
