@@ -91,7 +91,8 @@ def learn_detector(
             settings.work_dir = work_dir
             runner = build_runner(settings, device)
             runner.give_dataset(BoxList(labelled, metainfo={"classes": (name,)}))
-            detector = runner.train().detector
+            runner.train()
+            detector = runner.unwrap_model().detector
         save_detector(detector, model.resolve())
     count = sum(len(image.boxes_of(name, difficult=False)) for image in labelled)
     return LearnedClass(name, count, len(labelled), model, tuple(detector.names))

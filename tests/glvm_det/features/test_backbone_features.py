@@ -26,13 +26,13 @@ NETWORKS = {
     ),
     "mmpose": dict(type="mmpose.ResNet", depth=18, base_channels=4, stem_channels=4),
 }
-FRAMING = Preprocessing(cells=60, cell_size=8)
+PREPROCESSING = Preprocessing(cells=60, cell_size=8)
 IMAGE = np.random.default_rng(0).integers(0, 256, (70, 110, 3), np.uint8)
 
 
 def features(kind="hub", device="cpu"):
     torch.manual_seed(0)
-    return BackboneFeatures.pretrained(NETWORKS[kind], FRAMING, device)
+    return BackboneFeatures.pretrained(NETWORKS[kind], PREPROCESSING, device)
 
 
 def test_each_cell_of_each_level_lies_where_its_stride_says():
@@ -57,7 +57,7 @@ def test_stored_features_are_the_same_features(kind):
 @pytest.mark.parametrize("size", [(1, 1), (9, 9), (1, 5000), (3000, 2000)])
 def test_any_image_takes_bounded_work(size):
     levels = features().pyramid(np.zeros((*size, 3), np.uint8)).levels
-    assert all(level[..., 0].size <= 2.5 * FRAMING.cells for level in levels)
+    assert all(level[..., 0].size <= 2.5 * PREPROCESSING.cells for level in levels)
 
 
 @pytest.mark.parametrize(

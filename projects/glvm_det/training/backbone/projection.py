@@ -41,7 +41,7 @@ def sample_cells(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give ``(N, channels)`` cells on the class's objects, and others on all else."""
 
-    def draw(cells: np.ndarray, masks: Sequence[np.ndarray] | np.ndarray) -> list[np.ndarray]:
+    def draw(cells: np.ndarray, masks: np.ndarray) -> list[np.ndarray]:
         return [random.choice(cells[mask], _CELLS) for mask in masks[:_MOST_BOXES] if mask.any()]
 
     own: list[np.ndarray] = []
@@ -55,7 +55,7 @@ def sample_cells(
         outside = ~_covered(boxes[is_own], cells.shape, rim=0).any(axis=0)
         cores = _covered(boxes, cells.shape, _RIM)
         own += draw(cells, cores[is_own & ~image.difficult])
-        others += draw(cells, [outside, *(cores[~is_own] & outside)])
+        others += draw(cells, np.array([outside, *(cores[~is_own] & outside)]))
     if not own:
         raise UserError(f"The boxes of {name!r} lie outside their images. Check the labels.")
     if not others:
