@@ -188,3 +188,55 @@ def places():
                 yield from walk(value[key])
 
     return walk
+
+
+@pytest.fixture(scope="session")
+def write_beetles():
+    """Writes a COCO file of generated beetles, which the tiny model learns well in a second.
+
+    Each has a red, a green and a blue spot, which are the keypoints `names` in that order.
+    """
+    import cv2
+    import numpy as np
+
+    from mmfauna_data.images import write_image
+    from mmfauna_data.labels import Animal, Labels, Picture, Skeleton
+    from mmfauna_data.labels.formats.coco_writer import write_labels
+
+    def write(path, species, count, names=("nose", "left_ear", "right_ear"), **options):
+        """Options: boxed, per_picture, seed, suffix, ground (a grey), order (of the labels)."""
+        rng, animals = np.random.default_rng(options.get("seed", 0)), []
+        crowd, order = options.get("per_picture", 1), list(options.get("order", (0, 1, 2)))
+        for number in range(count):
+            pixels = np.full((80, 80 * crowd, 3), options.get("ground", 30), np.uint8)
+            image = path.with_name(f"{path.stem}-{number}{options.get('suffix', '.png')}")
+            picture = Picture(image, image.name, (80 * crowd, 80))
+            for place in range(crowd):
+                points = [[40 + 80 * place, 22], [22 + 80 * place, 55], [58 + 80 * place, 55]]
+                points = np.array(points) + rng.integers(-9, 10, (3, 2))
+                for point, colour in zip(points.tolist(), 255 * np.eye(3), strict=True):
+                    cv2.circle(pixels, point, 6, colour.tolist(), -1)
+                box = np.array([6, 6, 74, 74]) + [80 * place, 0] * 2
+                box = box if options.get("boxed", True) else None
+                animals.append(Animal.from_points(picture, species, 1.0 * points[order], box))
+            write_image(image, pixels)
+        pictures = tuple(dict.fromkeys(animal.picture for animal in animals))
+        write_labels(Labels(path, Skeleton.from_names(names), pictures, tuple(animals)), path)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def beetle_config(tmp_path_factory, tiny_config):
+    """The tiny model with plain replay, no flips and enough epochs to learn `write_beetles`."""
+    path = tmp_path_factory.mktemp("config") / "beetles.py"
+    path.write_text(
+        f"_base_ = [{str(tiny_config)!r}]\n"
+        "pipeline = [*_base_.crop, _base_.warp, _base_.target, _base_.pack]\n"
+        "train_dataloader = dict(dataset=dict(pipeline=pipeline, views=1, replay_share=0.4))\n"
+        "phase = dict(epochs=20)\n"
+        "train_cfg = dict(base=phase, incremental=phase, method=dict(type='Replay'))\n"
+        "default_hooks = dict(memory=dict(size=30))\n"
+    )
+    return path

@@ -1,11 +1,17 @@
 import errno
+import gc
 import json
+import logging
+import multiprocessing
 import os
 import shutil
 import signal
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
+import torch
 
 import mmfauna
 from inc_animal_pose.generated import write_quadrupeds
@@ -199,3 +205,37 @@ def test_the_commands_print_results_alone_on_standard_output(model, quadrupeds, 
     assert "* 0: learned fox" in run("restore")
     with pytest.raises(SystemExit, match="2"):
         run("evaluate", "nowhere.json")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [({"seed": -1}, "--seed must be"), ({"memory": -1}, "--memory"), ({"device": "tpu"}, "device")],
+)
+def test_a_bad_option_gets_a_message(add_zebras, option, message):
+    with pytest.raises(UserError, match=message):
+        add_zebras(**option)
+
+
+def test_running_out_of_memory_is_not_called_damage(add_zebras, monkeypatch):
+    def load_state_dict(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(torch.nn.Module, "load_state_dict", load_state_dict)
+    with pytest.raises(torch.OutOfMemoryError):
+        add_zebras()
+
+
+def test_learning_leaves_its_host_as_it_was(add_zebras, monkeypatch):
+    def host():
+        draws = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()
+        return multiprocessing.get_start_method(allow_none=True), cv2.getNumThreads(), draws
+
+    def rmtree(path, **options):
+        logs = [h for h in gc.get_objects() if type(h) is logging.FileHandler and h.stream]
+        assert not [log for log in logs if log.baseFilename.startswith(str(path))]
+        remove(path, **options)
+
+    remove, before = shutil.rmtree, host()
+    monkeypatch.setattr(shutil, "rmtree", rmtree)
+    add_zebras(device="cpu")
+    assert host() == before

@@ -44,6 +44,29 @@ def test_it_learns_on(model, quadrupeds):
     assert report.before == pytest.approx(recorded, abs=3.5)
 
 
+def test_both_of_its_steps_open_unchanged_and_outlive_the_conversion(model, quadrupeds):
+    (first,) = model.glob("step-*")
+    description = shutil.copytree(first, model / "step-1-0123abcd") / "description.json"
+    description.write_text(description.read_text().replace("zebra", "okapi"))
+    crops = description.with_name("crops.json")
+    crops.write_text(crops.read_text().replace("zebra", "okapi"))
+    manifest = json.loads((model / "model.json").read_text())
+    manifest["steps"].insert(0, "step-1-0123abcd")
+    (model / "model.json").write_text(json.dumps(manifest))
+
+    listing = {path: path.stat().st_mtime_ns for path in [model, *model.rglob("*")]}
+    opened = mmfauna.info(model)
+    PosePredictor(model, "cpu")
+    assert (opened.format_version, opened.current, [*opened.restorable]) == (1, 1, [0, 1])
+    assert listing == {path: path.stat().st_mtime_ns for path in [model, *model.rglob("*")]}
+
+    mmfauna.learn(quadrupeds / "train.json", model, species=["giraffe"])
+    assert len([*model.rglob("model.safetensors")]) == 1
+    for step, species in ((0, "zebra"), (1, "okapi")):
+        assert mmfauna.restore(model, step).species == ("fox", species)
+        assert Learned.read(ModelFolder(model).network()).memory.crops[1].species == species
+
+
 def test_an_ensemble_on_stretched_crops_predicts_as_before_and_learns(repo, quadrupeds, tmp_path):
     stored = repo / "tests/stored"
     model = shutil.copytree(stored / "pose_ensemble_v1", tmp_path / "model")

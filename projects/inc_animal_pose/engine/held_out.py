@@ -99,20 +99,9 @@ def take_in(
     else:
         held_out, training = _from_validation(learned, val, index, seed), labels
 
-    trained_on = {}
-    for name in learned.description.species.keys() - {crop.species for crop in held_out}:
-        pictures = dict.fromkeys(a.picture for a in training.animals if a.species == name)
-        texts = [picture.fingerprint.to_text() for picture in list(pictures)[:_MOST_FINGERPRINTS]]
-        texts += learned.trained_on.get(name, ())
-        trained_on[name] = list(dict.fromkeys(texts))[:_MOST_FINGERPRINTS]
-    learned = replace(
-        learned,
-        memory=replace(learned.memory, crops=exemplars),
-        held_out=tuple(held_out),
-        trained_on=dict(sorted(trained_on.items())),
-        label_digests=learned.label_digests | set(map(label_digest, labels.animals)),
-    )
-    return learned, training
+    memory = replace(learned.memory, crops=exemplars)
+    learned = replace(learned, memory=memory, held_out=tuple(held_out))
+    return _noting(learned, labels, training), training
 
 
 def label_digest(animal: Animal) -> str:
@@ -142,6 +131,20 @@ def as_labels(crops: Sequence[Crop], skeleton: Skeleton) -> Labels:
         animals.append(Animal(picture, crop.species, *facts))
     pictures = dict.fromkeys(animal.picture for animal in animals)
     return Labels(source, skeleton, tuple(pictures), tuple(animals))
+
+
+def _noting(learned: Learned, labels: Labels, training: Labels) -> Learned:
+    """Note which labels the network has been given, and which pictures it is trained on."""
+    trained_on, digests = {}, {}
+    for name in learned.description.species:
+        given = [label_digest(animal) for animal in labels.animals if animal.species == name]
+        digests[name] = sorted({*learned.label_digests.get(name, ()), *given})
+        if all(crop.species != name for crop in learned.held_out):
+            pictures = dict.fromkeys(a.picture for a in training.animals if a.species == name)
+            texts = [picture.fingerprint.to_text() for picture in pictures]
+            texts += learned.trained_on.get(name, ())
+            trained_on[name] = list(dict.fromkeys(texts))[:_MOST_FINGERPRINTS]
+    return replace(learned, trained_on=trained_on, label_digests=digests)
 
 
 def _spared(labels: Labels, seed: int) -> Labels:

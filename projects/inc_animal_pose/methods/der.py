@@ -33,13 +33,13 @@ class DERPP(Method):
             return step.fit(super().loss)
         self.remember(step)  # In case another method filled the memory.
         self.stored, self.known = step.state, step.known
-        self.still, self.replayed = step.draws(augment=False), step.draws()
+        self.unaugmented, self.replayed = step.draws(augment=False), step.draws()
         step.fit(self.loss, exemplars=())
 
     def loss(self, batch: Batch) -> dict[str, torch.Tensor]:
         return {
             "loss_kpt": batch.supervised(),
-            "loss_dark": self.alpha * self.drift(next(self.still)),
+            "loss_dark": self.alpha * self.drift(next(self.unaugmented)),
             "loss_replay": self.beta * next(self.replayed).supervised(),
         }
 
@@ -47,10 +47,10 @@ class DERPP(Method):
         """The mean distance from the stored outputs, over the keypoints that each of them has."""
         distances = []
         for row, key in enumerate(batch.keys):
-            then = tuple(self.stored[f"{key}/{n}"][None] for n in range(len(batch.outputs)))
-            count = then[0].shape[1]
+            stored = tuple(self.stored[f"{key}/{n}"][None] for n in range(len(batch.outputs)))
+            count = stored[0].shape[1]
             now = tuple(output[[row], :count] for output in batch.outputs)
-            distances.append(self.distance(now, then, self.known[:count]))
+            distances.append(self.distance(now, stored, self.known[:count]))
         return torch.stack(distances).mean()
 
     @torch.no_grad()

@@ -23,15 +23,16 @@ class EWC(Method):
         self.strength = strength
 
     def train(self, step: Step) -> None:
-        self.springs = [
+        # Each weight, its value before this step, and its Fisher information.
+        self.anchors = [
             (weight, weight.detach().clone(), _fisher(step, name, weight))
             for name, weight in step.trainable().items()
         ]
         step.fit(self.loss)
 
     def loss(self, batch: Batch) -> dict[str, torch.Tensor]:
-        strains = [(fisher * (now - then).square()).sum() for now, then, fisher in self.springs]
-        penalty = self.strength / 2 * torch.stack(strains).sum()
+        terms = [(fisher * (now - start).square()).sum() for now, start, fisher in self.anchors]
+        penalty = self.strength / 2 * torch.stack(terms).sum()
         return {"loss_kpt": batch.supervised(), "loss_ewc": penalty}
 
     def remember(self, step: Step) -> None:

@@ -47,25 +47,25 @@ class KroneckerLaplace(Method):
 
     def train(self, step: Step) -> None:
         share = self.strength / len({crop.species for crop in step.new})
-        self.springs = []
+        self.anchors = []  # Each layer, its weights before this step, and its factors A and G.
         for name, layer in _layers(step.model).items():
             inputs, gradients = _factors(step, name, layer)
             gradients = share * gradients / gradients.trace().clamp(min=1e-20)
-            self.springs.append((layer, _matrix(layer).detach(), inputs, gradients))
+            self.anchors.append((layer, _matrix(layer).detach(), inputs, gradients))
 
         step.model.head.requires_grad_(False)
-        for layer, *_ in self.springs:
+        for layer, *_ in self.anchors:
             layer.requires_grad_(True)
         step.fit(self.loss)
         step.model.head.requires_grad_(True)
 
     def loss(self, batch: Batch) -> dict[str, torch.Tensor]:
-        strains = []
+        penalties = []
         with torch.autocast(batch.device.type, enabled=False):
-            for layer, start, inputs, gradients in self.springs:
+            for layer, start, inputs, gradients in self.anchors:
                 moved = _matrix(layer) - start
-                strains.append(((gradients @ moved) * (moved @ inputs)).sum())
-        return {"loss_kpt": batch.supervised(), "loss_laplace": torch.stack(strains).sum() / 2}
+                penalties.append(((gradients @ moved) * (moved @ inputs)).sum())
+        return {"loss_kpt": batch.supervised(), "loss_laplace": torch.stack(penalties).sum() / 2}
 
     def remember(self, step: Step) -> None:
         """Add the curvature at this step's animals."""
@@ -73,22 +73,23 @@ class KroneckerLaplace(Method):
         counts = Counter(crop.species for crop in crops)
         factors = {name: _factors(step, name, layer) for name, layer in layers.items()}
         passes: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
-        hooks = [
-            layer.register_forward_hook(lambda m, a, out: passes.update({m: (a[0].detach(), out)}))
-            for layer in layers.values()
-        ]
+
+        def keep_pass(layer: nn.Module, inputs: tuple[torch.Tensor], output: torch.Tensor) -> None:
+            passes[layer] = inputs[0].detach(), output
+
+        hooks = [layer.register_forward_hook(keep_pass) for layer in layers.values()]
         for batch in step.batches(crops, size=_BATCH):
-            logs = batch.outputs[0].flatten(2).log_softmax(2)
-            drawn = torch.distributions.Categorical(logits=logs.detach()).sample()
-            animals = logs.new_tensor([[counts[sample.species]] for sample in batch.samples])
-            scale = (batch.weights / (animals * logs.shape[1])).sqrt()
-            likelihood = (logs.gather(2, drawn[..., None])[..., 0] * scale).sum()
-            slopes = torch.autograd.grad(
+            log_probs = batch.outputs[0].flatten(2).log_softmax(2)
+            drawn = torch.distributions.Categorical(logits=log_probs.detach()).sample()
+            animals = log_probs.new_tensor([[counts[sample.species]] for sample in batch.samples])
+            scale = (batch.weights / (animals * log_probs.shape[1])).sqrt()
+            likelihood = (log_probs.gather(2, drawn[..., None])[..., 0] * scale).sum()
+            gradients = torch.autograd.grad(
                 likelihood, [passes[layer][1] for layer in layers.values()]
             )
-            for (name, layer), slope in zip(layers.items(), slopes, strict=True):
+            for (name, layer), gradient in zip(layers.items(), gradients, strict=True):
                 a = functional.pad(passes[layer][0].flatten(0, -2), (0, 1), value=1)
-                g = slope.flatten(0, -2)
+                g = gradient.flatten(0, -2)
                 factors[name][0].addmm_((a * g.square().sum(1, keepdim=True)).T, a)
                 factors[name][1].addmm_(g.T, g)
         for hook in hooks:

@@ -58,6 +58,7 @@ def _rewritten(network: Network, old: str, new: str | None, scratch: Path) -> Ne
         memory=Memory(crops(learned.memory.crops), table(learned.memory.seen)),
         held_out=crops(learned.held_out),
         trained_on=table(learned.trained_on),
+        label_digests=table(learned.label_digests),
     )
     description = learned.description
     *earlier, last = (step.renamed(old, new or old) for step in description.steps)

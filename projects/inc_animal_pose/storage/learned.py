@@ -30,7 +30,7 @@ class Learned:
         state: The tensors that the method keeps.
         trained_on: For each species that has no held-out animals yet, the fingerprints of the
             pictures that it was trained on. Those can never be held out.
-        label_digests: A short digest of each animal's labels so far, to tell which are new.
+        label_digests: For each species, a digest of each animal's labels, to tell which are new.
     """
 
     description: Description
@@ -38,7 +38,7 @@ class Learned:
     held_out: tuple[Crop, ...] = ()
     state: Mapping[str, torch.Tensor] = field(default_factory=dict)
     trained_on: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    label_digests: frozenset[str] = frozenset()
+    label_digests: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> dict[str, int]:
@@ -72,7 +72,7 @@ class Learned:
             "pictures": {_digest(crop.picture.encode()): crop.picture for crop in every_crop},
             "seen": dict(self.memory.seen),
             "trained_on": dict(self.trained_on),
-            "label_digests": sorted(self.label_digests),
+            "label_digests": dict(self.label_digests),
         }
         write_json(folder / _LABELS, labels, indent=None)
         write_tensors(folder / _STATE, self.state)
@@ -99,7 +99,7 @@ class Learned:
                 held_out,
                 read_tensors(network.files[_STATE]),
                 labels.get("trained_on", {}),
-                frozenset(labels.get("label_digests", ())),
+                labels.get("label_digests", {}),
             )
 
 

@@ -96,13 +96,7 @@ class LearningStep:
         for remark in dict.fromkeys(remarks):
             notice(remark)
         moved = on_outputs(labels, matches, description.skeleton)
-        repeats = [a.species for a in moved.animals if label_digest(a) in learned.label_digests]
-        for name in dict.fromkeys(repeats):
-            if name not in learned.description.species:
-                notice(
-                    f"{name} is a new species, but the model has these labels under another name. "
-                    "If it is misspelt, take this step back with `mmfauna restore`."
-                )
+        _warn_of_misspelling(moved, learned)
         return replace(learned.on(description.skeleton), description=description), moved
 
     def _validation_labels(self, description: Description, taught: Labels) -> Labels | None:
@@ -121,8 +115,8 @@ class LearningStep:
         """A few pictures of each species, among those with labels that are new or corrected."""
         scorable, animals = as_scored(labels), []
         for name in scorable.species:
-            own = scorable.of_species([name])
-            new = {a.picture for a in own.animals if label_digest(a) not in start.label_digests}
+            own, seen = scorable.of_species([name]), set(start.label_digests.get(name, ()))
+            new = {a.picture for a in own.animals if label_digest(a) not in seen}
             changed = own.keeping(animal for animal in own.animals if animal.picture in new)
             animals += few_pictures(changed, self.seed).animals
         return labels.keeping(animals)
@@ -148,6 +142,18 @@ class LearningStep:
         with runner.active():
             runner.train_loop.write(out)
         return runner.train_loop.learned.description
+
+
+def _warn_of_misspelling(labels: Labels, learned: Learned) -> None:
+    """Say so if a new species comes with the very labels of a known one."""
+    owners = {digest: name for name, own in learned.label_digests.items() for digest in own}
+    new = [a for a in labels.animals if a.species not in learned.description.species]
+    for name, known in dict.fromkeys((a.species, owners.get(label_digest(a))) for a in new):
+        if known:
+            notice(
+                f"{name} is a new species, but has labels that {known} has. "
+                "If it is misspelt, take this step back with `mmfauna restore`."
+            )
 
 
 def _scoring_labels(learned: Learned, val: Labels | None) -> Labels:
