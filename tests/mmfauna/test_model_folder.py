@@ -57,7 +57,7 @@ def test_every_step_is_restorable_from_a_zipped_copy(model, tiny_model, tmp_path
     assert mmfauna.restore(copy, 0).species == ("fox",)
     assert np.array_equal(pose(copy).keypoints, pose(tiny_model).keypoints)
     assert mmfauna.restore(copy).species == ("fox", "zebra", "giraffe")
-    with pytest.raises(UserError, match="no step 7. Its steps are: 0, 1, 2"):
+    with pytest.raises(UserError, match=r"no step 7\. Its steps are: 0, 1, 2"):
         mmfauna.restore(copy, 7)
 
 
