@@ -186,6 +186,11 @@ def test_a_newer_format_asks_for_an_upgrade(model):
         mmfauna.info(model)
 
 
+def test_a_known_species_is_not_silently_kept_on_another_recipe(model, quadrupeds):
+    with pytest.raises(UserError, match="learned fox by the photo recipe"):
+        mmfauna.learn(quadrupeds / "train.json", model, species=["fox"], recipe="footage")
+
+
 def test_another_network_is_refused(add_zebras):
     with pytest.raises(UserError, match="another network"):
         add_zebras(config=Path("configs/learn.py"))
@@ -209,7 +214,12 @@ def test_the_commands_print_results_alone_on_standard_output(model, quadrupeds, 
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [({"seed": -1}, "--seed must be"), ({"memory": -1}, "--memory"), ({"device": "tpu"}, "device")],
+    [
+        ({"seed": -1}, "--seed must be"),
+        ({"memory": -1}, "--memory"),
+        ({"device": "tpu"}, "device"),
+        ({"recipe": "photo", "config": "a.py"}, "Leave out"),
+    ],
 )
 def test_a_bad_option_gets_a_message(add_zebras, option, message):
     with pytest.raises(UserError, match=message):

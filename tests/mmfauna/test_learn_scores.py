@@ -44,9 +44,10 @@ def test_an_old_species_is_kept_with_its_memory_and_lost_without(
 ):
     chafers = write_beetles(tmp_path / "chafer.json", "chafer", 20, ground=170, order=(1, 2, 0))
     mmfauna.learn(data / "dor.json", tmp_path / "without", config=beetle_config, memory=0)
-    lost = mmfauna.learn(chafers, tmp_path / "without")
-    kept = mmfauna.learn(chafers, shutil.copytree(data / "boxed", tmp_path / "with"))
-    print(lost, kept, sep="\n")
+    lost = mmfauna.learn(chafers, tmp_path / "without", recipe="photo")
+    kept = mmfauna.learn(
+        chafers, shutil.copytree(data / "boxed", tmp_path / "with"), recipe="photo"
+    )
     assert min(kept.before["dor"], lost.before["dor"], kept.after["dor"]) > 70
     assert lost.after["dor"] < 30
     assert (kept.worse, lost.worse) == ([], ["dor"])
@@ -56,7 +57,6 @@ def test_corrections_win_even_in_pictures_that_were_saved_again(model, tmp_path,
     held_out = {crop.image for crop in learned(model).held_out}
     corrected = write_beetles(tmp_path / "dor.json", "dor", 40, order=(0, 2, 1), suffix=".jpg")
     report, state = mmfauna.learn(corrected, model), learned(model)
-    print(report)
     assert report.before["dor"] < 40 and report.after["dor"] > 70
     assert mmfauna.info(model).steps[-1]["trained"] == {"dor": 40 - len(held_out)}
     assert len(state.held_out) == len(held_out) == 4

@@ -122,7 +122,7 @@ def test_a_misspelt_species_takes_nothing_from_the_right_one(
 ):
     model = tmp_path / "model"
     mmfauna.learn(write_beetles(tmp_path / "a.json", "mouse", 20), model, config=tiny_config)
-    mmfauna.learn(write_beetles(tmp_path / "b.json", "mose", 20), model)
+    mmfauna.learn(write_beetles(tmp_path / "b.json", "mose", 20), model, recipe="photo")
     assert mmfauna.info(model).exemplars == {"mouse": 3, "mose": 3}
     assert mmfauna.info(model).steps[-1]["trained"] == {"mose": 18}
     assert "mose is a new species, but has labels that mouse has" in capsys.readouterr().err
@@ -146,7 +146,11 @@ def test_flips_belong_to_a_species(tmp_path, write_beetles, tiny_config, monkeyp
 
     mmfauna.learn(write_beetles(tmp_path / "a.json", "dor", 8), model, config=config)
     monkeypatch.setattr(CropDataset, "view", noting)
-    mmfauna.learn(write_beetles(tmp_path / "b.json", "worm", 8, ("p", "q", "r"), seed=1), model)
+    mmfauna.learn(
+        write_beetles(tmp_path / "b.json", "worm", 8, ("p", "q", "r"), seed=1),
+        model,
+        recipe="photo",
+    )
     assert flipped["dor"] > 0 and flipped["worm"] == 0
     assert np.array_equal(pose(model, "worm").keypoints, pose(model).keypoints)
     assert not np.allclose(pose(model, "dor").keypoints, pose(model).keypoints)

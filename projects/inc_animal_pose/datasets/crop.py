@@ -152,10 +152,7 @@ def whole_pictures(labels: Labels) -> list[Crop]:
     """Every animal with its whole picture as the image, which the picture's animals share."""
 
     def cut(animals: list[Animal], pixels: Pixels) -> Iterator[Crop]:
-        is_grey = bool((pixels == pixels[..., :1]).all())
-        image = _encoded(pixels[..., :1] if is_grey else pixels, _SMALL_PNG)
-        if len(image) > _LARGEST_PNG:
-            image = _encoded(pixels[..., :1] if is_grey else pixels, _FULL_COLOUR_JPEG)
+        image = encode_picture(pixels)
         picture = animals[0].picture.fingerprint.to_text()
         for animal in animals:
             yield Crop(
@@ -171,6 +168,14 @@ def whole_pictures(labels: Labels) -> list[Crop]:
             )
 
     return crop_each(labels, cut)
+
+
+def encode_picture(pixels: Pixels) -> bytes:
+    """The image file of a whole RGB picture: without loss if that is small, or else with little."""
+    is_grey = bool((pixels == pixels[..., :1]).all())
+    channels = pixels[..., :1] if is_grey else pixels
+    image = _encoded(channels, _SMALL_PNG)
+    return image if len(image) <= _LARGEST_PNG else _encoded(channels, _FULL_COLOUR_JPEG)
 
 
 def _cut_all(

@@ -19,13 +19,14 @@ def framing_of(labels: Labels) -> Framing:
     return "frame" if alone else "keypoints"
 
 
-def as_scored(labels: Labels) -> Labels:
+def as_scored(labels: Labels, in_boxes: bool) -> Labels:
     """The animals that can be scored, with `boxed` set where that is to be in their own boxes.
 
-    A species whose labels have boxes is scored in them, without the few animals that have none.
-    Any other is searched for in whole pictures.
+    If `in_boxes`, a species whose labels have boxes is scored in them, without the few animals
+    that have none. Any other is searched for in whole pictures.
     """
-    boxed = {name for name in labels.species if framing_of(labels.of_species([name])) == "box"}
+    names = labels.species if in_boxes else ()
+    boxed = {name for name in names if framing_of(labels.of_species([name])) == "box"}
     return labels.keeping(
         replace(animal, boxed=animal.species in boxed)
         for animal in labels.animals

@@ -158,8 +158,8 @@ def _spared(labels: Labels, seed: int) -> Labels:
 
 def _stored(labels: Labels, description: Description) -> list[Crop]:
     """The animals as they are kept for scoring: with all the pixels that `predict` would use."""
-    labels = as_scored(labels)
-    if description.kind != "photo":
+    labels = as_scored(labels, description.needs_boxes)
+    if not description.needs_boxes:
         return whole_pictures(labels)
     boxed = labels.keeping(animal for animal in labels.animals if animal.boxed)
     unboxed = labels.keeping(animal for animal in labels.animals if not animal.boxed)

@@ -30,17 +30,32 @@ class MuonAdamW(torch.optim.AdamW):
     """Orthogonalised Nesterov momentum for matrices, and AdamW for all other weights.
 
     A matrix's update is scaled to the size of AdamW's, so one learning rate serves both.
+
+    Args:
+        convolutions: Whether a convolution's filters count as a matrix, with one in each row.
+            Those with few filters or inputs, such as depthwise ones, never do.
     """
+
+    def __init__(self, params: Any, convolutions: bool = False, **settings: Any) -> None:
+        super().__init__(params, **settings)
+        self.convolutions = convolutions
+
+    def _is_matrix(self, weight: torch.Tensor) -> bool:
+        if weight.ndim == 4:
+            return self.convolutions and min(weight.shape[:2]) >= 16
+        return weight.ndim == 2
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             rate, keep = group["lr"], group["betas"][0]
             for weight in group["params"]:
-                if weight.ndim == 2 and weight.grad is not None:
+                if self._is_matrix(weight) and weight.grad is not None:
                     momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
                     ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - keep), keep)
                     weight.mul_(1 - rate * group["weight_decay"])
-                    weight.sub_(orthogonalised(ahead), alpha=rate * 0.2 * max(weight.shape) ** 0.5)
+                    update = orthogonalised(ahead.flatten(1))
+                    scale = 0.2 * max(update.shape) ** 0.5
+                    weight.sub_(update.reshape(weight.shape), alpha=rate * scale)
                     weight.grad = None  # AdamW passes over it.
         return super().step(closure)

@@ -161,8 +161,8 @@ class StepLoop(BaseLoop):
         )
 
     def train_base(self, step: Step) -> None:
-        """There is nothing to forget yet, so every method's first step is the same."""
-        Method().train(step)
+        """Learn a network's first step."""
+        self.method.train_first(step)
 
     def add_record(self, record: StepRecord) -> None:
         description = self.learned.description.with_record(record)

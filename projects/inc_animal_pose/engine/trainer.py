@@ -34,6 +34,7 @@ class Phase:
 
     Attributes:
         min_iters: More epochs are run where `epochs` would make fewer iterations than this.
+        max_iters: Fewer are run where it would make more than this, but always one.
         lr: Replaces the optimiser's learning rate.
         lr_factor: Multiplies the learning rate, wherever that came from.
         param_scheduler: A scheduler with no `end` runs to the end of the phase.
@@ -41,6 +42,7 @@ class Phase:
 
     epochs: int
     min_iters: int = 0
+    max_iters: int | None = None
     batch_size: int | None = None
     lr: float | None = None
     lr_factor: float = 1.0
@@ -108,6 +110,8 @@ class PhaseTrainer:
         # Samplers shuffle by the running epoch, which a resumed run restores.
         self.dataloader = self._loader(dataset, step.seed, phase.batch_size)
         epochs = max(phase.epochs, ceil(phase.min_iters / len(self.dataloader)))
+        if phase.max_iters:
+            epochs = min(epochs, max(phase.max_iters // len(self.dataloader), 1))
         self._schedule(phase, epochs)
         set_random_seed(derive_seed(step.seed, self.epoch, runner.rank))
 

@@ -13,12 +13,15 @@ from inc_animal_pose.registry import METHODS
 class Method:
     """Replay: the head's loss against the labels, on the new animals and the exemplars.
 
-    With no memory this is fine-tuning, and with an unbounded one it is the oracle. The base step
-    is always trained this way, whatever the method.
+    With no memory this is fine-tuning, and with an unbounded one it is the oracle.
     """
 
     def check(self, model: Any) -> None:
         """Raise `UserError` if the method can't train this estimator."""
+
+    def train_first(self, step: Step) -> None:
+        """Learn the base step. There is nothing to forget yet, so that is plain training."""
+        Method().train(step)
 
     def train(self, step: Step) -> None:
         """Learn a step after the base one."""

@@ -18,6 +18,7 @@ class Batch:
 
     Attributes:
         model: The estimator that is learning.
+        inputs: What the model's preprocessor gave. None where its backbone's features are cached.
         samples: MMPose's data samples.
         keys: Each sample's `Crop.key`.
         exemplar: (B,) whether a sample comes from the memory.
@@ -27,12 +28,12 @@ class Batch:
         self.model = model
         self.device = next(model.parameters()).device
         self.samples: Sequence[Any] = data["data_samples"]
-        self._images: torch.Tensor | None = None
+        self.inputs: Any = None
         if "features" in data:
             self._maps: Maps = tuple(self._stacked(maps).float() for maps in data["features"])
         else:
             prepared = model.data_preprocessor(dict(data), True)  # type: ignore[operator]
-            self._images, self.samples = prepared["inputs"], prepared["data_samples"]
+            self.inputs, self.samples = prepared["inputs"], prepared["data_samples"]
         self.keys: list[str] = [sample.key for sample in self.samples]
         self.exemplar = torch.tensor([s.exemplar for s in self.samples], device=self.device)
 
@@ -72,8 +73,8 @@ class Batch:
         return self.model.get_submodule("head.loss_module")(outputs, targets, weights)
 
     def _forward(self, model: Any) -> Outputs:
-        if self._images is not None:
-            maps = model.extract_feat(self._images)
+        if self.inputs is not None:
+            maps = model.extract_feat(self.inputs)
         else:
             maps = model.neck(self._maps) if model.with_neck else self._maps
         outputs = model.head(maps)

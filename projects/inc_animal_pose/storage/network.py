@@ -59,6 +59,11 @@ class Description:
         return kind_of(self.recipe)
 
     @property
+    def needs_boxes(self) -> bool:
+        """Whether it poses animals in given boxes. A footage network finds them by itself."""
+        return self.kind == "photo"
+
+    @property
     def common_skeleton(self) -> Skeleton:
         """The outputs, for any species: with flip pairs only if each may be flipped."""
         if any(species.flip_outputs is None for species in self.species.values()):

@@ -23,6 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--val", type=Path, metavar="LABELS", help="labels to score on, so that none are held out")
     add_keypoint_map_option(parser)
+    add(
+        "--recipe",
+        choices=("photo", "footage"),
+        help="for a new species (default: as suits its labels)",
+    )
     add("--config", type=Path, metavar="F", help="a config to train by")
     add("--seed", type=int, default=0, metavar="N")
     add_device_option(parser)
@@ -31,5 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmfauna import learn
 
-    names = ("species", "memory", "val", "images", "keypoint_map", "config", "seed", "device")
+    names = (
+        "species",
+        "memory",
+        "val",
+        "images",
+        "keypoint_map",
+        "config",
+        "recipe",
+        "seed",
+        "device",
+    )
     print(learn(args.labels, args.model, **{name: getattr(args, name) for name in names}))

@@ -28,7 +28,7 @@ def evaluate(
 ) -> Scores:
     """Score what `predict` gives for labelled pictures, on the keypoints that both have.
 
-    Animals are posed in the labelled boxes where there are any, and are otherwise searched for.
+    The photo network poses animals in any labelled boxes. All others are searched for.
     Of a YOLO data set, the `val` split is scored. The other arguments are those of `learn`.
 
     Args:
@@ -47,7 +47,8 @@ def evaluate(
         for text in dict.fromkeys(match.describe() for match in matches.values()):
             notice(text)
         own = on_known_keypoints(on_outputs(truth, matches, network.description.skeleton), network)
-        outcome.extend(predict_labelled(network, as_scored(own), device, detector))
+        own = as_scored(own, network.description.needs_boxes)
+        outcome.extend(predict_labelled(network, own, device, detector))
     if not (scores := outcome.scores()):
         no_match = f"{labels} labels none of the model's keypoints. Give a --keypoint-map."
         raise UserError(" ".join(outcome.all_notes()) or no_match)

@@ -13,7 +13,8 @@ from inc_animal_pose.datasets.source import checked
 from inc_animal_pose.evaluation.comparison import change_interval
 from inc_animal_pose.evaluation.scores import pooled_pck
 from inc_animal_pose.storage.folder import ModelFolder
-from inc_animal_pose.storage.network import KeypointMap, Network, kind_of, network_name
+from inc_animal_pose.storage.network import KeypointMap, Kind, Network, kind_of, network_name
+from mmfauna.pose.choose_recipe import CONFIGS, choose_recipe
 from mmfauna.pose.learn_config import load_pose_config, step_config
 from mmfauna.pose.learn_step import LearningStep
 from mmfauna.pose.reports import StepReport
@@ -34,6 +35,7 @@ def learn(
     images: str | Path | None = None,
     keypoint_map: KeypointMap = None,
     config: str | Path | None = None,
+    recipe: Kind | None = None,
     seed: int = 0,
     device: str | None = None,
 ) -> StepReport:
@@ -46,13 +48,18 @@ def learn(
         val: Labels to score on. Without them, some pictures of `labels` are held out.
         images: The images' folder, if they are not where the format keeps them.
         keypoint_map: The labels' keypoint names to the model's, or a file of that.
-        config: A config to train by. By default, the network's own, or else `default_config`.
+        config: A config to train by. By default, the network's own, or else the recipe's.
+        recipe: "photo" or "footage", for a new species. By default, the one that suits its labels.
         device: "cpu", "cuda", "cuda:N" or "mps". By default, a GPU that works or else the CPU.
     """
     if not 0 <= seed < 2**32:
         raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     if memory is not None and memory < 0:
         raise UserError(f"--memory must be 0 or more, not {memory}.")
+    if recipe not in (None, *CONFIGS):
+        raise UserError(f"--recipe must be {' or '.join(CONFIGS)}, not {recipe!r}.")
+    if recipe and config:
+        raise UserError("--config has a recipe of its own. Leave out --recipe or --config.")
     if device is not None:
         choose_device(device)
     folder = ModelFolder(model)
@@ -67,20 +74,25 @@ def learn(
         step = LearningStep(folder, val_labels, keypoint_map, seed, device)
         plans = [
             (name, names, step_config(networks.get(name), given, memory))
-            for name, (names, given) in _assign(taught, networks, config).items()
+            for name, (names, given) in _assign(taught, networks, config, recipe).items()
         ]
         for name, names, settings in plans:
             step.run(name, taught.of_species(names), settings)
     return _report(step, networks)
 
 
-def default_config(labels: Labels) -> Path:
-    """The config for a new species, given its labels."""
-    return shipped_config("learn.py")
+def default_config(labels: Labels, recipe: Kind | None) -> Path:
+    """The shipped config for a new species: that of `recipe`, or else the one that suits it."""
+    if recipe is None:
+        recipe, reason = choose_recipe(labels)
+        notice(
+            f"{labels.species[0]}: the {recipe} recipe, since {reason}. --recipe overrides that."
+        )
+    return shipped_config(CONFIGS[recipe])
 
 
 def _assign(
-    labels: Labels, networks: Mapping[str, Network], config: str | Path | None
+    labels: Labels, networks: Mapping[str, Network], config: str | Path | None, recipe: Kind | None
 ) -> dict[str, tuple[list[str], Config | None]]:
     """For each network that is to learn: its species in `labels`, and any config but its own."""
     load, homes = cache(load_pose_config), _homes(networks)
@@ -88,12 +100,22 @@ def _assign(
     for species in labels.species:
         if species in homes:
             name, given = homes[species], load(config) if config else None
+            _require_kind(networks[name], species, kind_of(given) if given else recipe)
         else:
-            chosen = load(config or default_config(labels.of_species([species])))
+            chosen = load(config or default_config(labels.of_species([species]), recipe))
             name = network_name(kind_of(chosen), species)
             given = chosen if config or name not in networks else None
         assigned.setdefault(name, ([], given))[0].append(species)
     return assigned
+
+
+def _require_kind(network: Network, species: str, wanted: Kind | None) -> None:
+    if wanted not in (None, kind := network.description.kind):
+        raise UserError(
+            f"{network.folder} learned {species} by the {kind} recipe. For the {wanted} recipe, "
+            "take it out with `mmfauna remove-species` and learn all of its labels again, or "
+            "start a new model folder."
+        )
 
 
 def _homes(networks: Mapping[str, Network]) -> dict[str, str]:

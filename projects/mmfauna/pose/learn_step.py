@@ -113,7 +113,7 @@ class LearningStep:
 
     def _unseen(self, labels: Labels, start: Learned) -> Labels:
         """A few pictures of each species, among those with labels that are new or corrected."""
-        scorable, animals = as_scored(labels), []
+        scorable, animals = as_scored(labels, start.description.needs_boxes), []
         for name in scorable.species:
             own, seen = scorable.of_species([name]), set(start.label_digests.get(name, ()))
             new = {a.picture for a in own.animals if label_digest(a) not in seen}
@@ -163,7 +163,7 @@ def _scoring_labels(learned: Learned, val: Labels | None) -> Labels:
     stored = as_labels(crops, learned.description.skeleton)
     if val is None:
         return stored
-    val = as_scored(val)
+    val = as_scored(val, learned.description.needs_boxes)
     return replace(
         val, pictures=val.pictures + stored.pictures, animals=val.animals + stored.animals
     )
