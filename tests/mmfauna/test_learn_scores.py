@@ -44,10 +44,8 @@ def test_an_old_species_is_kept_with_its_memory_and_lost_without(
 ):
     chafers = write_beetles(tmp_path / "chafer.json", "chafer", 20, ground=170, order=(1, 2, 0))
     mmfauna.learn(data / "dor.json", tmp_path / "without", config=beetle_config, memory=0)
-    lost = mmfauna.learn(chafers, tmp_path / "without", recipe="photo")
-    kept = mmfauna.learn(
-        chafers, shutil.copytree(data / "boxed", tmp_path / "with"), recipe="photo"
-    )
+    lost = mmfauna.learn(chafers, tmp_path / "without")
+    kept = mmfauna.learn(chafers, shutil.copytree(data / "boxed", tmp_path / "with"))
     assert min(kept.before["dor"], lost.before["dor"], kept.after["dor"]) > 70
     assert lost.after["dor"] < 30
     assert (kept.worse, lost.worse) == ([], ["dor"])

@@ -23,6 +23,7 @@ def lab(tmp_path, monkeypatch, tiny_config):
         "mmfauna.pose.learn.shipped_config",
         lambda name: tiny_config if name == "learn.py" else shipped_config(name),
     )
+    monkeypatch.setattr("mmfauna.pose.learn.choose_recipe", lambda _: ("photo", "this is a test"))
     for species, name in (("fox", "foxes"), ("zebra", "zebras"), ("giraffe", "giraffes")):
         write_quadrupeds(tmp_path, [species], train=6, val=0)
         (tmp_path / "train.json").rename(f"{name}.json")

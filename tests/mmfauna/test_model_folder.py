@@ -122,7 +122,7 @@ def test_a_misspelt_species_takes_nothing_from_the_right_one(
 ):
     model = tmp_path / "model"
     mmfauna.learn(write_beetles(tmp_path / "a.json", "mouse", 20), model, config=tiny_config)
-    mmfauna.learn(write_beetles(tmp_path / "b.json", "mose", 20), model, recipe="photo")
+    mmfauna.learn(write_beetles(tmp_path / "b.json", "mose", 20), model)
     assert mmfauna.info(model).exemplars == {"mouse": 3, "mose": 3}
     assert mmfauna.info(model).steps[-1]["trained"] == {"mose": 18}
     assert "mose is a new species, but has labels that mouse has" in capsys.readouterr().err

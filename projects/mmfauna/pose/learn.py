@@ -1,6 +1,7 @@
 """Teaching a model folder more: the labels are read, and each species goes to its network."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from mmengine.config import Config
 
 import inc_animal_pose.plugin  # noqa: F401
 from inc_animal_pose.datasets.source import checked
+from inc_animal_pose.engine.recipe import recipe_of
 from inc_animal_pose.evaluation.comparison import change_interval
 from inc_animal_pose.evaluation.scores import pooled_pck
 from inc_animal_pose.storage.folder import ModelFolder
-from inc_animal_pose.storage.network import KeypointMap, Kind, Network, kind_of, network_name
+from inc_animal_pose.storage.network import PHOTO, KeypointMap, Kind, Network, kind_of, network_name
 from mmfauna.pose.choose_recipe import CONFIGS, choose_recipe
 from mmfauna.pose.learn_config import load_pose_config, step_config
 from mmfauna.pose.learn_step import LearningStep
@@ -22,6 +24,7 @@ from mmfauna_data.errors import UserError
 from mmfauna_data.labels import UNNAMED, Labels, read_labels
 from mmfauna_data.progress import notice
 from mmfauna_runtime.devices import choose_device
+from mmfauna_runtime.process_state import ProcessState
 from mmfauna_runtime.running import shipped_config
 
 
@@ -68,7 +71,8 @@ def learn(
     if taught.split:
         notice(f"Learning from the {taught.split} split of {taught.source}.")
 
-    with folder.locked():
+    with folder.locked(), ExitStack() as on_exit:
+        on_exit.callback(ProcessState().restore)  # Building a network draws random numbers.
         networks = folder.networks() if folder.exists() else {}
         _check_species(taught, val_labels, list(_homes(networks)))
         step = LearningStep(folder, val_labels, keypoint_map, seed, device)
@@ -81,14 +85,24 @@ def learn(
     return _report(step, networks)
 
 
-def default_config(labels: Labels, recipe: Kind | None) -> Path:
-    """The shipped config for a new species: that of `recipe`, or else the one that suits it."""
+def default_config(labels: Labels, recipe: Kind | None, photo: Network | None) -> Path:
+    """The shipped config for a new species: that of `recipe`, or else the one that suits it.
+
+    A `photo` network that the user chose by a config stays the default for new species.
+    """
     if recipe is None:
         recipe, reason = choose_recipe(labels)
+        if recipe != "photo" and photo and _is_custom(photo):
+            recipe, reason = "photo", "the folder has a photo network of its own config"
         notice(
             f"{labels.species[0]}: the {recipe} recipe, since {reason}. --recipe overrides that."
         )
     return shipped_config(CONFIGS[recipe])
+
+
+def _is_custom(photo: Network) -> bool:
+    usual = recipe_of(load_pose_config(shipped_config(CONFIGS["photo"])))
+    return photo.description.recipe.get("model") != usual["model"]
 
 
 def _assign(
@@ -102,7 +116,8 @@ def _assign(
             name, given = homes[species], load(config) if config else None
             _require_kind(networks[name], species, kind_of(given) if given else recipe)
         else:
-            chosen = load(config or default_config(labels.of_species([species]), recipe))
+            own = labels.of_species([species])
+            chosen = load(config or default_config(own, recipe, networks.get(PHOTO)))
             name = network_name(kind_of(chosen), species)
             given = chosen if config or name not in networks else None
         assigned.setdefault(name, ([], given))[0].append(species)
