@@ -1,6 +1,5 @@
 """Skeletons and label files, normalised once on the way in. No torch, no MMEngine."""
 
-from mmfauna_data.boxes import box_around
 from mmfauna_data.labels.known import PAPER_KEYPOINTS
 from mmfauna_data.labels.matching import KeypointMatch, match_keypoints
 from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
@@ -19,7 +18,6 @@ __all__ = [
     "Labels",
     "Picture",
     "Skeleton",
-    "box_around",
     "match_keypoints",
     "read_labels",
     "species_name",

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mmfauna_data.boxes import box_around
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.matching import KeypointMatch, match_keypoints, unite
-from mmfauna_data.labels.names import UNNAMED, category_species, did_you_mean, species_name  # noqa: F401
+from mmfauna_data.labels.names import did_you_mean, species_name
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture
 
