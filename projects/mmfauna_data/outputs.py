@@ -83,7 +83,7 @@ def _refuse_foreign(path: Path) -> None:
     is_empty = path.is_file() and path.stat().st_size == 0
     if path.exists() and not is_empty and job_of(path) is None:
         raise UserError(
-            f"{path} exists, and is not an unchanged result of MMFauna, so it may be a recording "
+            f"{path} is not known as an unchanged result of MMFauna, so it may be a recording "
             "or hold someone's labels. Choose another name, or delete the file yourself."
         )
 

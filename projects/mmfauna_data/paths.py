@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path, PurePath
 
 from mmfauna_data.errors import UserError
@@ -30,7 +31,8 @@ def mirrored(paths: Iterable[Path], target: Path) -> dict[Path, Path]:
 
 def below_common_folder(folders: Sequence[PurePath]) -> list[PurePath]:
     """Each absolute path, less the start that all share. Different drives become folders."""
-    shared = len(os.path.commonprefix([folder.parts for folder in folders]))
+    levels = zip(*(folder.parts for folder in folders), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     if shared:
         return [PurePath(*folder.parts[shared:]) for folder in folders]
     return [PurePath(re.sub(r"\W+", "_", f.drive).strip("_"), *f.parts[1:]) for f in folders]

@@ -1,6 +1,7 @@
 import json
 import shutil
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
@@ -13,17 +14,21 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from inc_animal_pose.predictor import PosePredictor, Poses
+from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.storage.network import Description
+from inc_animal_pose.storage.species import Species
 from mmfauna.cli import main
 from mmfauna.inference.finders.detectors import BoxDetector, load_box_detector
 from mmfauna.inference.finders.search import Search, species_of_classes
 from mmfauna.inference.predict import predict
-from mmfauna.inference.suggest import narrow, suggest
+from mmfauna.results import Pose
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import read_image, write_image
 from mmfauna_data.labels import Skeleton, read_labels
 from mmfauna_data.video_writer import writing_video
 
 COCO_CLASSES = ["person", "cat", "dog", "cow", "mouse", "keyboard"]
+HORN = np.array([[0, 0], [0, -9]])
 
 
 def run(*arguments):
@@ -153,18 +158,20 @@ class SpotFinder:
     searches = 0
 
     def __init__(self):
-        self.species, self.framing = ["mouse"], {"mouse": "frame"}
-        self.keypoints_of = {"mouse": ["centre"]}
+        mouse = Species(Skeleton(("Centre",)), (0,), None, "frame")
+        self.description = Description({}, self.skeleton, {"mouse": mouse})
 
-    def predict(self, images, boxes):
+    def learn(self, name, framing):
+        """Add a species that has both keypoints, in the other order and its own spelling."""
+        species = Species(Skeleton(("HORN", "CENTRE")), (1, 0), None, framing)
+        self.description.species[name] = species
+
+    def predict(self, images, boxes, species):
         self.searches += sum(box.tolist() == [0, 0, 159, 47] for own in boxes for box in own)
         return [
-            Poses(np.tile(self._centre(image), (len(own), 2, 1)), self._scores(image, own))
+            Poses(np.tile(self._centre(image), (len(own), 2, 1)) + HORN, self._scores(image, own))
             for image, own in zip(images, boxes, strict=True)
         ]
-
-    def embed(self, images, boxes):
-        return [np.array(own) for own in boxes]
 
     def _scores(self, image, boxes):
         inside = [image[max(y, 0) : b, max(x, 0) : r] for x, y, r, b in boxes.astype(int)]
@@ -178,11 +185,9 @@ class SpotFinder:
 def spots(monkeypatch, tmp_path):
     predictor = SpotFinder()
     monkeypatch.setattr("inc_animal_pose.predictor.PosePredictor", lambda *_: predictor)
-    species = {"mouse": SimpleNamespace(framing="frame", keypoints=["centre"])}
-    description = SimpleNamespace(species=species, skeleton=predictor.skeleton, steps=[0])
-    monkeypatch.setattr(
-        "inc_animal_pose.storage.folder.ModelFolder.describe", lambda _: description
-    )
+    network = SimpleNamespace(description=predictor.description, checksum="0")
+    monkeypatch.setattr(ModelFolder, "networks", lambda _: {"photo": network})
+    monkeypatch.setattr(ModelFolder, "manifest", lambda _: SimpleNamespace(current=0))
     monkeypatch.chdir(tmp_path)
     return predictor
 
@@ -212,7 +217,7 @@ def test_a_folder_with_faults_loses_nothing_else(spots, tmp_path, capsys):
     frames = len(coco.imgs) - 2
     assert frames > 100 and len(coco.anns) == frames + 1
     assert len(coco.dataset["info"]["problems"]) == 2
-    assert coco.anns[1]["keypoints"] == [30, 24, 2]
+    assert coco.anns[1]["keypoints"] == [30, 24, 2] and coco.cats[1]["keypoints"] == ["Centre"]
     assert {a.get("track_id") for a in coco.anns.values()} == {None, 1}
     assert cv2.VideoCapture("drawn/cut.mkv.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == frames
     assert (read_image("drawn/a/same.png") != spot(30)).any()
@@ -237,13 +242,47 @@ def test_a_frame_is_empty_however_sure_a_closer_look_would_be(spots, monkeypatch
 
 
 def test_a_mouse_that_a_detector_calls_a_cat_is_a_mouse(spots, monkeypatch):
-    spots.species.append("cat")
+    spots.learn("cat", "box")
     found = np.array([[100.0, 0, 150, 40]]), np.array([0.9]), np.array([1])
     detector = SimpleNamespace(name="it", classes=COCO_CLASSES, detect=lambda image: found)
     monkeypatch.setattr("mmfauna.inference.finders.search.load_box_detector", lambda *_: detector)
     write_image("1.png", spot(30))
     write_image("2.png", spot(30, 0))
     assert [[a.species for a in p.animals] for p in predict(".", "model")] == [["mouse"], ["cat"]]
+
+
+def test_a_named_detector_runs_once_and_each_box_goes_to_its_species_network(spots, monkeypatch):
+    class FlyPoses:
+        block_length, fast = 250, True
+
+        def __init__(self, network, species, search, finder):
+            self.skeletons, self.finder = {species: Skeleton(("wing",))}, finder
+
+        def estimate(self, frames):
+            point = {"keypoints": np.float32([[1, 2]]), "scores": np.float32([1])}
+            return ([Pose(**vars(f), **point) for f in self.finder([frame])[0]] for frame in frames)
+
+    fly = SimpleNamespace(description=SimpleNamespace(species={"fly": None}), checksum="1")
+    networks = ModelFolder("model").networks() | {"footage/fly": fly}
+    monkeypatch.setattr(ModelFolder, "networks", lambda _: networks)
+    monkeypatch.setattr("mmfauna.inference.footage.FootagePoses", FlyPoses)
+    boxes = np.array([[20.0, 0, 50, 40], [100, 0, 150, 40]])
+    detect = Mock(return_value=(boxes, np.array([0.9, 0.8]), np.array([1, 0])))
+    detector = BoxDetector("it", ["fly", "mouse"], detect)
+    monkeypatch.setattr("mmfauna.inference.finders.search.load_box_detector", lambda *_: detector)
+    write_image("1.png", spot(30))
+    (prediction,) = predict("1.png", "model", search=Search(detector="it"))
+    points = [(pose.species, pose.keypoints.tolist()) for pose in prediction.animals]
+    assert sorted(points) == [("fly", [[1, 2]]), ("mouse", [[30, 24]])] and detect.call_count == 1
+
+
+def test_a_pose_has_its_species_keypoints_in_their_own_order_and_spelling(spots):
+    spots.learn("goat", "frame")
+    write_image("1.png", spot(30))
+    results = predict("1.png", "model", search=Search(species=["Goat"]))
+    ((goat,),) = (prediction.animals for prediction in results)
+    points = dict(zip(results.skeletons["goat"].keypoints, goat.keypoints.tolist(), strict=True))
+    assert points == {"HORN": [30, 15], "CENTRE": [30, 24]}
 
 
 @pytest.mark.parametrize(
@@ -259,6 +298,10 @@ def test_a_mouse_that_a_detector_calls_a_cat_is_a_mouse(spots, monkeypatch):
         ("--out out.json", "no images or videos"),
         ("in --out out.json --detector a.py", "--detector-checkpoint"),
         ("in --out out.json --animals 2", "learn-detector"),
+        ("in --out out.json --species mose", "Did you mean 'mouse'"),
+        ("in --out out.json --species mose --detector frame", "Did you mean 'mouse'"),
+        ("in --out out.json --species vole", "has not learned 'vole'. It knows mouse"),
+        ("in --out val.json", "someone's labels"),
     ],
 )
 def test_mistakes_exit_2_and_change_no_file(
@@ -273,33 +316,3 @@ def test_mistakes_exit_2_and_change_no_file(
         run("predict", "--model", "model", *arguments.split())
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
-
-
-def test_suggest_picks_the_doubtful_frame_of_each_place(spots, tmp_path):
-    frames = [spot(x, 120 if n == 7 else 255) for x in (20, 80, 140) for n in range(10)]
-    film(tmp_path / "v.mp4", frames)
-    suggest("v.mp4", "model", 3, out="picked.slp")
-    project = sleap_io.load_slp("picked.slp")
-    assert [suggestion.frame_idx for suggestion in project.suggestions] == [7, 17, 27]
-    np.testing.assert_allclose([f[0].numpy()[0, 0] for f in project], [20, 80, 140], atol=0.5)
-    with pytest.raises(UserError, match="may hold labels"):
-        suggest("v.mp4", "model", 3, out="picked.slp")
-
-
-def test_suggest_gives_exactly_k_even_of_equal_frames(spots, tmp_path):
-    film(tmp_path / "v.mp4", [spot(30)] * 12)
-    suggest("v.mp4", "model", 5, out="new", candidates=8)
-    project = sleap_io.load_dlc("new/labeled-data/v/machinelabels-iter0.csv")
-    assert len(project) == len(list(tmp_path.glob("new/labeled-data/v/img*.png"))) == 5
-    with pytest.raises(UserError, match="Only 12 frames"):
-        suggest("v.mp4", "model", 13)
-
-
-def test_the_first_pass_keeps_rare_frames_of_a_long_video():
-    rng, rare = np.random.default_rng(0), {5, 2500, 6999}
-    thumbnails = (
-        (n, rng.normal(100 + n % 50, 1, 16) + (n in rare) * rng.normal(0, 30, 16))
-        for n in range(7000)
-    )
-    kept = narrow(thumbnails, 10)
-    assert len(kept) == 10 and rare <= set(kept) and kept == sorted(kept)

@@ -93,16 +93,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmfauna.inference.folder import names_folder
+    from mmfauna_data.progress import notice
 
     inputs = [*args.inputs, *filter(None, [args.images])]
     if not inputs and not args.boxes and args.species and Path(args.species[-1]).exists():
         raise UserError(f"{args.species[-1]} is a path, not a species. Put it before --species.")
     shared = ("frames", "smooth", "fill_gaps", "min_score", "render", "report", "device", "workers")
     options = {name: getattr(args, name) for name in shared} | {"search": search_from(args)}
-    if names_folder(args.out) and not args.boxes:
-        _run_folder(args, inputs, options)
-    else:
-        _run_file(args, inputs, options)
+    try:
+        if names_folder(args.out) and not args.boxes:
+            _run_folder(args, inputs, options)
+        else:
+            _run_file(args, inputs, options)
+    except KeyboardInterrupt:
+        notice("Stopped. The same command goes on from the frames that were finished.")
+        raise
 
 
 def _run_file(args: argparse.Namespace, inputs: list[Path], options: dict[str, Any]) -> None:
@@ -129,10 +134,10 @@ def _run_folder(args: argparse.Namespace, inputs: list[Path], options: dict[str,
     for outcome in outcomes:
         if outcome.status == "kept":
             notice(
-                f"warning: {outcome.out} is not an unchanged result of MMFauna, so it is left as "
-                "it is. Delete it to have it made again."
+                f"warning: {outcome.out} is not known as an unchanged result of MMFauna, so it is "
+                "left as it is. Delete it to have it made again."
             )
-    counts = Counter(outcome.status for outcome in outcomes)
+    counts = Counter[str](outcome.status for outcome in outcomes)
     lines = [f"{line}: {counts[key]}." for key, line in _STATUS_LINES.items() if key in counts]
     print(*lines, f"Saved in {args.out}")
 

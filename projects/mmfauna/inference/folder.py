@@ -11,6 +11,7 @@ from typing import Literal
 from mmfauna.inference.estimate import Estimator
 from mmfauna.inference.finders.search import Search
 from mmfauna.inference.job import Job, NothingReadError, Settings
+from mmfauna.inference.networks import announce_networks
 from mmfauna.inference.predict import find_footage, frame_range, worker_count
 from mmfauna.results.saving import WRITERS
 from mmfauna_data.cores import opencv_within_cores
@@ -66,13 +67,14 @@ def predict_folder(
     """
     if f".{format}" not in WRITERS:
         raise UserError(f"{format!r} is no format. Choose csv, h5, json or slp.")
-    out, paths, workers = Path(out), as_paths(inputs), worker_count(workers)
+    search = search or Search()
+    out, paths, workers = Path(out), as_paths(inputs), worker_count(workers, search)
     render, report = (Path(path) if path else None for path in (render, report))
     for folder in filter(None, (out, render, report)):
         if not names_folder(folder):
             raise UserError(f"Each video gets a file of its own, so {folder} must be a folder.")
     settings = Settings(
-        Path(model), search or Search(), device, frame_range(*frames), min_score, smooth, fill_gaps
+        Path(model), search, device, frame_range(*frames), min_score, smooth, fill_gaps
     )
 
     jobs = []
@@ -119,8 +121,9 @@ def _named_footage(inputs: list[Path], render: Path | None) -> dict[str, list[Pi
     uses = Counter(stem.casefold() for stem in stems)
     footage: dict[str, list[Picture | Path]] = defaultdict(list)
     for source, stem in zip(sources, stems, strict=True):
-        has_namesake = isinstance(source, Path) and uses[stem.casefold()] > 1
-        footage[stem + source.suffix if has_namesake else stem].append(source)
+        if isinstance(source, Path) and uses[stem.casefold()] > 1:
+            stem += source.suffix
+        footage[stem].append(source)
     return footage
 
 
@@ -148,6 +151,7 @@ def _earlier_outcome(job: Job) -> Outcome | None:
 def _run_all(jobs: Sequence[Job], settings: Settings, workers: int) -> Iterator[Outcome]:
     """Give each process whole videos. If there are too few for that, share each among them."""
     estimator = settings.open_estimator()
+    announce_networks(estimator)
     lengths = [settings.frames.length_of(job.footage) for job in jobs]
     total = None if None in lengths else sum(filter(None, lengths))
     with progress_bar("Predicting", total, "frames") as bar:

@@ -7,12 +7,18 @@ from typing import Any
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.network import PHOTO, Network
 from mmfauna.inference.estimate import Combined, Estimator
-from mmfauna.inference.finders.search import COMMON, NoFinderError, Search, choose_finder
-from mmfauna.inference.finders.simple import Finder, labelled
+from mmfauna.inference.finders.search import (
+    COMMON,
+    NoFinderError,
+    Search,
+    choose_finder,
+    named_finder,
+)
+from mmfauna.inference.finders.simple import Finder, labelled, split_by_species
 from mmfauna.inference.photo import PhotoEstimator
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import Labels
-from mmfauna_data.labels.names import did_you_mean, species_name
+from mmfauna_data.labels.names import UNNAMED, did_you_mean, species_name
 from mmfauna_data.progress import notice
 
 
@@ -27,7 +33,7 @@ def open_estimator(
     Args:
         model: A model folder, or the networks of a step that need not be published.
         search: The species, and how to find them.
-        device: As for `choose_device`.
+        device: As for `choose_device`. Footage networks always run on the CPU.
         boxes: Labels that give each animal's box and species, in place of a search.
 
     Raises:
@@ -35,21 +41,37 @@ def open_estimator(
     """
     networks = model if isinstance(model, Mapping) else ModelFolder(model).networks()
     search = search or Search()
-    wanted = list(boxes.species) if boxes else _wanted_species(networks, search)
+    finder: Finder | None = None
+    if boxes:
+        finder, wanted = labelled(boxes), list(boxes.species) or [UNNAMED]
+    else:
+        wanted = _wanted_species(networks, search)
+        if search.detector:
+            finder, wanted = named_finder(search, wanted, device)
     species_of: dict[str, list[str]] = {}
     for species in wanted:
         species_of.setdefault(_network_for(species, networks), []).append(species)
+    finder_of = split_by_species(finder) if finder else lambda species: None
 
-    estimators = []
-    for name, own in (species_of or {next(iter(networks)): []}).items():
-        given = labelled(boxes, own) if boxes else None
+    estimators: list[Estimator] = []
+    for name, own in species_of.items():
+        if name != PHOTO:
+            estimators += [_footage(networks[name], s, search, finder_of([s])) for s in own]
+            continue
         try:
-            estimators.append(_open_network(networks[name], own, search, device, given))
+            estimators.append(_photo(networks[name], own, search, finder_of(own), device))
         except NoFinderError as error:
             if len(species_of) == 1:
                 raise
             notice(f"Not looking for {', '.join(own)}. {error}")
     return estimators[0] if len(estimators) == 1 else Combined(estimators)
+
+
+def announce_networks(estimator: Estimator) -> None:
+    """Say so if several networks will look at every frame."""
+    if isinstance(estimator, Combined):
+        species = ", ".join(name for name in estimator.skeletons if name != UNNAMED)
+        notice(f"Looking for {species}. --species NAME looks for one, which is faster and safer.")
 
 
 def model_record(model: Path) -> dict[str, Any]:
@@ -59,14 +81,19 @@ def model_record(model: Path) -> dict[str, Any]:
     return {"name": model.resolve().name, "step": folder.manifest().current, "networks": checksums}
 
 
-def _open_network(
+def _footage(network: Network, species: str, search: Search, given: Finder | None) -> Estimator:
+    from mmfauna.inference.footage import FootagePoses
+
+    return FootagePoses(network, species, search, given)
+
+
+def _photo(
     network: Network,
     species: Sequence[str],
     search: Search,
-    device: str | None,
     given: Finder | None,
+    device: str | None,
 ) -> Estimator:
-    """One network's estimator for `species`. It looks in the `given` boxes, if there are any."""
     from inc_animal_pose.predictor import PosePredictor
 
     predictor = PosePredictor(network, device)

@@ -1,11 +1,11 @@
 """Poses in images and videos, as one result. `job.py` has the passes."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from mmfauna.inference.blocks import FrameRange
 from mmfauna.inference.finders.search import Search
 from mmfauna.inference.job import Job, Settings
+from mmfauna.inference.networks import announce_networks
 from mmfauna.results import Results
 from mmfauna_data.cores import opencv_within_cores, usable_cores
 from mmfauna_data.drawing import MIN_SCORE
@@ -13,6 +13,7 @@ from mmfauna_data.errors import UserError
 from mmfauna_data.frames import FrameSource, Inputs, as_paths
 from mmfauna_data.labels import Labels, read_labels
 from mmfauna_data.outputs import job_of
+from mmfauna_data.pictures import Picture
 from mmfauna_data.progress import notice
 
 
@@ -53,7 +54,7 @@ def predict(
             more than one, the calling script needs an ``if __name__ == "__main__":`` guard.
     """
     search = search or Search()
-    paths, workers = as_paths(inputs), worker_count(workers)
+    paths, workers = as_paths(inputs), worker_count(workers, search)
     out, render, report = (Path(path) if path else None for path in (out, render, report))
     labels = _read_boxes(Path(boxes), paths, search) if boxes else None
     if labels and (smooth or fill_gaps):
@@ -70,22 +71,24 @@ def predict(
     job.check()
     with opencv_within_cores():
         estimator = settings.open_estimator()
+        announce_networks(estimator)
         with job.journal() as journal:
             return job.run(journal, estimator, workers)
 
 
-def find_footage(inputs: Iterable[Path], render: Path | None) -> FrameSource:
+def find_footage(inputs: list[Path], render: Path | None) -> FrameSource:
     """The images and videos of `inputs`, less what an earlier run drew into `render` among them."""
-    inputs = list(inputs)
     footage = FrameSource.find(inputs)
-    if render is None or any(path.resolve().is_relative_to(render.resolve()) for path in inputs):
+    if render is None:
         return footage
 
-    def is_drawn(path: Path) -> bool:
-        return path.resolve().is_relative_to(render.resolve()) and job_of(path) is not None
+    def is_drawn(source: Picture | Path) -> bool:
+        path = source if isinstance(source, Path) else source.path
+        is_in_render = path.resolve().is_relative_to(render.resolve())
+        return is_in_render and path not in inputs and job_of(path) is not None
 
-    sources = footage.sources
-    return FrameSource([s for s in sources if not is_drawn(s if isinstance(s, Path) else s.path)])
+    others = [source for source in footage.sources if not is_drawn(source)]
+    return FrameSource(others) if others else footage
 
 
 def frame_range(start: int, stop: int | None) -> FrameRange:
@@ -97,11 +100,11 @@ def frame_range(start: int, stop: int | None) -> FrameRange:
     return FrameRange(start, stop)
 
 
-def worker_count(workers: int | None) -> int:
-    """Check the option `workers`, and give None its meaning."""
+def worker_count(workers: int | None, search: Search) -> int:
+    """Check the option `workers`, and give None its meaning. A detector is not copied unasked."""
     if workers is not None and workers < 1:
         raise UserError("--workers is below 1. Give more, or leave it out.")
-    return workers or usable_cores()
+    return workers or (1 if search.detector else usable_cores())
 
 
 def _read_boxes(path: Path, inputs: list[Path], search: Search) -> Labels:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from mmfauna.inference.estimate import Estimator
 from mmfauna_data.cores import opencv_within_cores
 from mmfauna_data.errors import UserError
@@ -21,6 +23,8 @@ T = TypeVar("T")
 Task = Callable[[Estimator, Advance], T]
 
 _POLL_SECONDS = 0.2
+#: ProcessPoolExecutor's own limit there.
+_MOST_ON_WINDOWS = 61
 #: In a worker: the function that gives its estimator, and the count of frames that all have done.
 _worker: dict[str, Any] = {}
 
@@ -35,6 +39,8 @@ def in_processes(
     context = multiprocessing.get_context("spawn")
     frames, shown = context.Value("q", 0), 0
     listener, lifeline = context.Pipe(duplex=False)
+    if os.name == "nt":
+        count = min(count, _MOST_ON_WINDOWS)
     pool = ProcessPoolExecutor(count, context, _start, (reopen, frames, listener))
     try:
         waiting = [pool.submit(_run, task) for task in tasks]
@@ -72,8 +78,6 @@ def _run(task: Task[T]) -> T:
     def advance(count: int) -> None:
         with _worker["frames"].get_lock():
             _worker["frames"].value += count
-
-    from threadpoolctl import threadpool_limits
 
     with opencv_within_cores(), threadpool_limits(1):
         return task(_worker["estimator"](), advance)

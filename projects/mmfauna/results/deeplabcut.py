@@ -3,7 +3,7 @@
 import csv
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -29,15 +29,15 @@ def write_deeplabcut_csv(results: PredictionStore, path: Path) -> None:
     numbers = ",".join(["%.3f,%.3f,%.4f"] * (table.width // 3))
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
-        for name, texts in table.levels.items():
-            writer.writerow([name, *map(csv_text, texts)])
+        for level, texts in table.levels.items():
+            writer.writerow([level, *map(csv_text, texts)])
         for name, values in zip(table.row_names, table.rows(), strict=True):
             # pandas would take a first row of empty cells for part of the header.
             cells = (numbers % tuple(values.tolist())).replace("nan", "NaN")
             if isinstance(name, int):
                 file.write(f"{name},{cells}\r\n")
             else:
-                writer.writerow([csv_text(name), *cells.split(",")])
+                writer.writerow([csv_text(str(name)), *cells.split(",")])
 
 
 def write_deeplabcut_h5(results: PredictionStore, path: Path) -> None:
@@ -67,7 +67,7 @@ class _Table:
 
     def __init__(self, results: PredictionStore) -> None:
         self._results = results
-        self.row_names: Sequence[int] | Sequence[str] = _row_names(results)
+        self.row_names = _row_names(results)
         shared = _shared_columns(results)
         owners = {track: shared.get(track, track) for track in results.spans}
 

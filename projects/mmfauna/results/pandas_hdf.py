@@ -36,7 +36,7 @@ def write_frame(
         _describe(group, encoding="UTF-8", errors="strict")
         _write_multi_index(group, "axis0", levels.items())
         _write_multi_index(group, "block0_items", levels.items())
-        if isinstance(rows[0], tuple):
+        if rows and isinstance(rows[0], tuple):
             _write_multi_index(group, "axis1", [(None, level) for level in zip(*rows, strict=True)])
         else:
             _describe(group, axis1_variety="regular")
@@ -58,11 +58,12 @@ def _write_multi_index(
         codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
         _write_index(group, f"{key}_level{number}", list(codes), name)
         group[f"{key}_label{number}"] = [codes[text] for text in texts]
-        _describe(group, **{f"{key}_variety": "multi", f"{key}_nlevels": number + 1})
+        group.attrs[f"{key}_nlevels"] = number + 1
+    _describe(group, **{f"{key}_variety": "multi"})
 
 
 def _write_index(group: Any, key: str, values: Sequence[Any], name: str | None = None) -> None:
-    if isinstance(values[0], str):
+    if values and isinstance(values[0], str):
         group[key] = np.array([text.encode(errors="replace") for text in values])
         _describe(group[key], kind="string")
     else:

@@ -63,13 +63,20 @@ class Search:
         return [Path(name) for name in (self.detector, self.checkpoint) if name]
 
 
-def choose_finder(predictor: "PosePredictor", wanted: Sequence[str], search: Search) -> Finder:
-    """The finder that `search` names, or else the one that suits the `wanted` species."""
+def named_finder(
+    search: Search, wanted: Sequence[str], device: str | None
+) -> tuple[Finder, list[str]]:
+    """The finder of `search.detector`, and the species that its boxes can have."""
+    assert search.detector
     if search.detector == WHOLE_FRAME:
-        return whole_frame(_one_name(wanted))
-    if search.detector:
-        return _detected(search.detector, wanted, search, predictor)
+        return whole_frame(_one_name(wanted)), [_one_name(wanted)]
+    from mmfauna_runtime.devices import choose_device
 
+    return _detected(search.detector, wanted, search, str(choose_device(device)))
+
+
+def choose_finder(predictor: "PosePredictor", wanted: Sequence[str], search: Search) -> Finder:
+    """The finder that suits the `wanted` species of the photo network."""
     learned = predictor.description.species
     alone = [name for name in wanted if name in learned and learned[name].framing == "frame"]
     if (search.animals or 1) > 1:
@@ -82,7 +89,7 @@ def choose_finder(predictor: "PosePredictor", wanted: Sequence[str], search: Sea
         notice(f"Not looking for {others}, which no ready-made detector knows. {_ADVICE}")
     if not common:
         return located(predictor, alone)
-    detected = _detected(HUB_DETECTOR, common, search, predictor)
+    detected, _ = _detected(HUB_DETECTOR, common, search, str(predictor.device))
     if not alone:
         return detected
     notice(
@@ -97,9 +104,8 @@ def _one_name(species: Sequence[str]) -> str:
 
 
 def _detected(
-    name: str | Path, wanted: Sequence[str], search: Search, predictor: "PosePredictor"
-) -> Finder:
-    device = str(predictor.device)
+    name: str | Path, wanted: Sequence[str], search: Search, device: str
+) -> tuple[Finder, list[str]]:
     detector = load_box_detector(name, search.checkpoint, search.threshold, device)
     species = species_of_classes(detector, wanted)
 
@@ -115,7 +121,7 @@ def _detected(
             for i in usable[kept]
         ]
 
-    return lambda frames: [find(frame) for frame in frames]
+    return lambda frames: [find(frame) for frame in frames], list(dict.fromkeys(species.values()))
 
 
 def species_of_classes(detector: BoxDetector, wanted: Sequence[str]) -> dict[int, str]:

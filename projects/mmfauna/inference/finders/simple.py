@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from mmfauna.results import Found
 from mmfauna_data.frames import Frame
@@ -11,13 +13,11 @@ from mmfauna_data.labels import Labels
 Finder = Callable[[Sequence[Frame]], list[list[Found]]]
 
 
-def labelled(labels: Labels, species: Collection[str]) -> Finder:
-    """A label file's boxes of `species`, numbered in the order of all of its boxes."""
+def labelled(labels: Labels) -> Finder:
+    """The boxes of a label file, numbered in its order."""
     boxes = defaultdict(list)
     for number, animal in enumerate(labels.animals):
-        if animal.species in species:
-            found = Found(species=animal.species, box=animal.box, number=number)
-            boxes[animal.picture].append(found)
+        boxes[animal.picture].append(Found(species=animal.species, box=animal.box, number=number))
     return lambda frames: [boxes[frame.picture] for frame in frames]
 
 
@@ -29,3 +29,15 @@ def whole_frame(species: str) -> Finder:
 def both(first: Finder, second: Finder) -> Finder:
     """All that either finds."""
     return lambda frames: [a + b for a, b in zip(first(frames), second(frames), strict=True)]
+
+
+def split_by_species(finder: Finder) -> Callable[[Collection[str]], Finder]:
+    """Gives finders of only some species, which between them run `finder` once on each frame."""
+    found: WeakKeyDictionary[Frame, list[Found]] = WeakKeyDictionary()
+
+    def find(species: Collection[str], frames: Sequence[Frame]) -> list[list[Found]]:
+        new = [frame for frame in frames if frame not in found]
+        found.update(zip(new, finder(new), strict=True))
+        return [[each for each in found[frame] if each.species in species] for frame in frames]
+
+    return lambda species: partial(find, species)
