@@ -1,6 +1,7 @@
 """Convert FFmpeg's frames to upright 8-bit arrays, as cheaply as their pixel format allows."""
 
 import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,9 +83,10 @@ def deep_values(frame: av.VideoFrame) -> NDArray[np.uint16]:
 
 def _converted(frame: av.VideoFrame, layout: str) -> np.ndarray:
     # A converter takes longer to set up than to run, and can't be shared between threads.
-    if not hasattr(_per_thread, "converter"):
-        _per_thread.converter = VideoReformatter()
-    return _per_thread.converter.reformat(frame, format=layout, **_ONE_THREAD).to_ndarray()
+    # In older PyAV it also keeps the colour range of the last video that it converted.
+    converters = vars(_per_thread).setdefault("converters", defaultdict(VideoReformatter))
+    converter = converters[frame.format.name, frame.color_range, frame.colorspace, layout]
+    return converter.reformat(frame, format=layout, **_ONE_THREAD).to_ndarray()
 
 
 def _plane(frame: av.VideoFrame, index: int) -> NDArray[np.uint8]:

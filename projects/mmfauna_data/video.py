@@ -81,7 +81,7 @@ class Video:
         """Yield those of the numbered frames that exist, in ascending order, in one pass."""
         return self._images(sorted({number for number in numbers if number >= 0}))
 
-    def times(self) -> NDArray[np.float64]:
+    def times(self) -> NDArray[np.floating]:
         """Every frame's time in seconds. Most files need no decoding for this."""
         if self._times is None and (index := self._index):
             return (index.stamps - self._first_stamp) * float(self._tick)

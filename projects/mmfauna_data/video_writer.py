@@ -16,6 +16,8 @@ from mmfauna_data.errors import UserError
 from mmfauna_data.files import replacing
 
 WRITTEN_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi")
+#: About how finely times are kept. A frame at the usual rate lasts a whole number of ticks.
+_TICKS_PER_SECOND = 60_000
 # Without B-frames, packets are in the order shown, so every container keeps their times.
 _OPTIONS = {"crf": "20", "preset": "veryfast", "bf": "0"}
 
@@ -29,9 +31,8 @@ class VideoWriter:
         self._container = container
         self._rate = rate.limit_denominator(1001)
         # AVI stores an entry for every tick, so its ticks are whole frames.
-        whole_frames = container.format.name == "avi"
-        self._ticks_per_frame = 1 if whole_frames else max(1, 60_000 // self._rate.numerator)
-        self._ticks_per_frame *= 1 if whole_frames else self._rate.denominator
+        fine = max(1, _TICKS_PER_SECOND // self._rate.numerator) * self._rate.denominator
+        self._ticks_per_frame = 1 if container.format.name == "avi" else fine
         self._tick = 1 / (self._rate * self._ticks_per_frame)
         self._stream = container.add_stream("libx264", self._rate, _OPTIONS)
         self._stream.time_base = self._stream.codec_context.time_base = self._tick

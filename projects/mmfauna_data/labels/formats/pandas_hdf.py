@@ -13,6 +13,8 @@ import numpy as np
 from mmfauna_data.errors import UserError
 
 _Label = tuple[str, ...]
+#: The names of the header's levels, the index, and blocks of columns with their values.
+_Content = tuple[list[str], list[_Label], list[tuple[list[_Label], np.ndarray]]]
 
 
 def read_hdf_rows(path: Path) -> list[list[str]]:
@@ -43,8 +45,8 @@ def read_hdf_rows(path: Path) -> list[list[str]]:
         ) from None
 
 
-def _fixed(group: Any) -> tuple[list[str], list[_Label], list[tuple[list[_Label], np.ndarray]]]:
-    """pandas' default layout: the header's level names, the index, and blocks of columns."""
+def _fixed(group: Any) -> _Content:
+    """pandas' default layout."""
     levels = range(group.attrs["axis0_nlevels"])
     names = [_text(group[f"axis0_level{level}"].attrs["name"]) for level in levels]
     blocks = [
@@ -64,14 +66,14 @@ def _axis(group: Any, key: str) -> list[_Label]:
     return list(zip(*levels, strict=True))
 
 
-def _table(group: Any) -> tuple[list[str], list[_Label], list[tuple[list[_Label], np.ndarray]]]:
-    """The same from ``format="table"``, which DeepLabCut wrote before version 2.2."""
+def _table(group: Any) -> _Content:
+    """The layout of ``format="table"``, whose header is pickled."""
     table = group["table"]
     blocks = [
         (_unpickled(table.attrs[f"{block}_kind"]), table[block])
         for block in _unpickled(group.attrs["values_cols"])
     ]
-    index = [(_text(label),) for label in table["index"]]
+    index: list[_Label] = [(_text(label),) for label in table["index"]]
     return _unpickled(group.attrs["info"])[1]["names"], index, blocks
 
 
