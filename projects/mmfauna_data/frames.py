@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from mmfauna_data import video
 from mmfauna_data.conversion import Decoded
+from mmfauna_data.cores import usable_cores
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import find_images
 from mmfauna_data.paths import files_below
@@ -197,7 +198,7 @@ def as_paths(inputs: Inputs) -> list[Path]:
 
 
 def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
-    """Group frames within a bound on memory. The next batch is read while this one is used."""
+    """Group frames within a bound on memory. A spare core reads the next batch meanwhile."""
     remaining = iter(frames)
 
     def read() -> list[Frame]:
@@ -209,6 +210,9 @@ def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
                 break
         return batch
 
+    if usable_cores() == 1:
+        yield from iter(read, [])
+        return
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(read)
         while batch := coming.result():

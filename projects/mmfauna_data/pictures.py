@@ -189,6 +189,9 @@ def _read_images(pictures: list[Picture]) -> Iterator[_Outcome]:
         except UserError as error:
             return picture, error
 
+    if usable_cores() == 1:
+        yield from map(attempt, pictures)
+        return
     with ThreadPoolExecutor(min(usable_cores(), _READERS)) as pool:
         for start in range(0, len(pictures), _READ_AHEAD):
             yield from pool.map(attempt, pictures[start : start + _READ_AHEAD])

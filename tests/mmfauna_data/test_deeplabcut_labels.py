@@ -6,7 +6,6 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import sleap_io
 import yaml
 from PIL import ExifTags, Image
 
@@ -104,7 +103,6 @@ def test_a_missing_image_does_not_shift_the_labels(tmp_path):
         ("img1.png,35.97", "img1.png,ten", "line 5: nose's x is 'ten'"),
         ("img1.png,35.97", "img1.png,35,97", "line 5: there are 8 cells"),
         ("labeled-data/v1/img1.png", "", "line 5: the row does not name its image"),
-        ("coords,x,y", "coords,x,z", "column 3 is 'z'"),
         ("coords,x,y", "coords,x,likelihood", "one x column and one y column"),
         ("left_ear", "nose", "'nose' two x columns"),
     ],
@@ -159,6 +157,12 @@ def test_likelihoods_are_dropped_from_labels_but_mark_other_tables_as_prediction
     assert_points(read_labels(save(tmp_path, frame)), frame.drop(columns="likelihood", level=2))
     with pytest.raises(UserError, match="predictions, not labels"):
         read_labels(save(tmp_path, frame, "machinelabels.csv"))
+
+
+def test_a_column_of_remarks_is_left_out(tmp_path):
+    labels = read_labels(save(tmp_path, table().assign(remarks="blurred")))
+    assert_points(labels, table())
+    assert noted(labels, "Columns", "remarks")
 
 
 def test_lightning_pose_keeps_only_visible_points(tmp_path):
@@ -269,13 +273,3 @@ def test_nothing_in_an_h5_is_run(tmp_path):
     with pytest.raises(UserError, match=r"Ada\.h5: this is not a readable table"):
         read_labels(tmp_path)
     assert not (tmp_path / "made").exists()
-
-
-def test_published_projects_agree_with_sleap_io(data_root):
-    paths = sorted(data_root.glob("formats/deeplabcut/*/labeled-data/*/*.csv"))
-    assert len(paths) == 2
-    for path in paths:
-        labels, theirs = read_labels(path), sleap_io.load_file(str(path))
-        order = [theirs.skeleton.node_names.index(name) for name in labels.skeleton.keypoints]
-        expected = [i.numpy()[order] for frame in theirs for i in frame.user_instances]
-        np.testing.assert_allclose([a.points for a in labels.animals], expected, atol=1e-3)

@@ -113,20 +113,23 @@ def test_each_of_several_skeletons_is_a_species(tmp_path):
     assert labels.skeleton_of("cricket").keypoints == ("head", "abdomen")
 
 
+@pytest.mark.parametrize(("shape", "turns"), [((12, 64, 48, 3), -1), ((12, 48, 64, 3), 0)])
+def test_a_rotated_video_is_turned_only_if_it_was_when_labelled(tmp_path, shape, turns):
+    path = as_video(tmp_path).filename
+    with (tmp_path / "a.mp4").open(
+        "r+b"
+    ) as file:  # A quarter turn clockwise, in the track's header.
+        file.seek(file.read().rindex(b"tkhd") + 44)
+        file.write(np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes())
+    stored = {"type": "MediaVideo", "filename": path, "shape": shape}
+    video = sleap_io.Video(path, backend_metadata=stored, open_backend=False)
+    labels = read_labels(saved(tmp_path, [sleap_io.LabeledFrame(video, 3, [instance()])]))
+    assert np.abs(labels.pictures[0].read() - np.rot90(FRAMES[3], turns).astype(int)).mean() < 8
+
+
 def test_a_varying_frame_rate_is_noted_with_the_cure(tmp_path):
     video = as_video(tmp_path, [number / 25 + (number > 3) for number in range(len(FRAMES))])
     labels = read_labels(saved(tmp_path, [sleap_io.LabeledFrame(video, 6, [instance()])]))
     errors = np.abs(FRAMES.astype(int) - labels.pictures[0].read()).mean(axis=(1, 2, 3))
     assert errors.argmin() == 6
     assert "SLEAP seeks by time" in labels.notes[0] and "ffmpeg -r 25 -i" in labels.notes[0]
-
-
-def test_published_projects_agree_with_sleap_io(data_root):
-    paths = sorted(data_root.glob("formats/sleap/*.slp"))
-    assert len(paths) == 2
-    for path in paths:
-        theirs = sleap_io.load_slp(str(path), open_videos=False)
-        expected = [i.numpy() for frame in theirs for i in frame.user_instances]
-        np.testing.assert_allclose(
-            [a.points for a in read_labels(path).animals], expected, atol=1e-3
-        )

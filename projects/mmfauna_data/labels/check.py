@@ -10,7 +10,7 @@ from mmfauna_data.labels.model import Animal, Labels
 from mmfauna_data.labels.notes import Notes
 from mmfauna_data.labels.plausibility import note_implausible
 from mmfauna_data.labels.split import group_duplicates
-from mmfauna_data.pictures import Picture, scan_pictures
+from mmfauna_data.pictures import Picture, VideoFrame, scan_pictures
 
 #: How far a corner reaches, as a share of the image's sides: for a whole file, and for one animal.
 _FILE_CORNER, _ANIMAL_CORNER = 0.2, 0.03
@@ -59,6 +59,9 @@ def check_labels(labels: Labels) -> Report:
     _note_positions(usable, notes)
     note_implausible(labelled, notes)
     for first, *copies in group_duplicates(usable.pictures):
+        # Frames of one video in which nothing has moved are no mistake.
+        if isinstance(first, VideoFrame):
+            copies = [copy for copy in copies if copy.path != first.path]
         cases = (f"{first.name} = {copy.name}" for copy in copies)
         notes.add("Duplicate pictures, kept on one side of a split", *cases)
     return Report(labels, usable, labels.notes + notes.sentences(), _obstacle(labelled, faults))

@@ -76,8 +76,9 @@ def _assemble(
                 if (animal := Animal.from_points(picture, UNNAMED, pose, None, identities[name]))
             ]
         name = f"{table.path.absolute().parent.name}/{table.path.name}"
-        if table.has_likelihood:
-            notes.add("Tables with likelihood columns, read without them", name)
+        notes.add(
+            "Columns that hold no points, left out", *(f"{t} in {name}" for t in table.unread)
+        )
         if _differs_from_twin(table):
             notes.add("CSV tables that differ from their .h5, which DeepLabCut would read", name)
     notes.add("Rows with no labelled point", *(p.name for p in animals if not animals[p]))

@@ -25,7 +25,7 @@ _HEADER_START = re.compile(r'^[,;\t]?"?scorer *"?([,;\t])', re.IGNORECASE | re.M
 _EMPTY = {"", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"}
 #: What pandas calls a header cell that was empty.
 _UNNAMED = re.compile(r"Unnamed: \d+(_level_\d+)?")
-_AXES = ("x", "y", "visible", "likelihood")
+_AXES = ("x", "y", "visible")
 
 _Rows = Iterator[tuple[int, list[str]]]
 
@@ -40,7 +40,7 @@ class Table:
         points: (rows, columns, 2), NaN where a cell is empty.
         hidden: (rows, columns), True where Lightning Pose's `visible` is 0 or 1. That program
             then takes no notice of the coordinates.
-        has_likelihood: Whether there are likelihood columns, which refinement leaves behind.
+        unread: The titles of other columns: a lab's notes, or the likelihoods of refinement.
     """
 
     path: Path
@@ -49,7 +49,7 @@ class Table:
     images: list[str]
     points: NDArray[np.float32]
     hidden: NDArray[np.bool_]
-    has_likelihood: bool
+    unread: list[str]
 
 
 def read_table(path: Path) -> Table:
@@ -79,12 +79,14 @@ def _csv_rows(text: str, start: re.Match[str]) -> _Rows:
 
 
 def _parse(path: Path, rows: _Rows, decimal_mark: str) -> Table:
-    scorer, places = _header(rows)
-    has_likelihood = any("likelihood" in axes for axes in places.values())
-    if has_likelihood and not path.name.casefold().startswith("collecteddata"):
+    header = _header(rows)
+    places = _point_columns(header)
+    if "likelihood" in header["coords"] and not path.name.casefold().startswith("collecteddata"):
         raise UserError("this table holds predictions, not labels. Use a CollectedData file.")
     used = [place for axes in places.values() for place in axes.values()]
-    first, width = min(used), max(used) + 1
+    first = min(used)
+    titles = {column: cell for row in header.values() for column, cell in enumerate(row) if cell}
+    width = max(titles) + 1
     images, values = [], []
     for line, row in rows:
         name = "/".join(filter(None, row[:first])).replace("\\", "/")
@@ -105,11 +107,13 @@ def _parse(path: Path, rows: _Rows, decimal_mark: str) -> Table:
         images.append(name)
     table = np.array(values, np.float32).reshape(len(images), len(places), 3)
     hidden = table[..., 2] < 2
-    return Table(path, scorer, list(places), images, table[..., :2], hidden, has_likelihood)
+    scorer = next(filter(None, header.get("scorer", [])[first:]), "")
+    unread = {title for column, title in titles.items() if column > first and column not in used}
+    return Table(path, scorer, list(places), images, table[..., :2], hidden, sorted(unread))
 
 
-def _header(rows: _Rows) -> tuple[str, dict[tuple[str, str], dict[str, int]]]:
-    """Return the scorer, and for each individual's body part the column of each axis."""
+def _header(rows: _Rows) -> dict[str, list[str]]:
+    """Take the header's rows, and return them by their first cell."""
     header = {}
     for _, row in rows:
         header[row[0].casefold()] = ["" if _UNNAMED.fullmatch(cell) else cell for cell in row]
@@ -117,18 +121,21 @@ def _header(rows: _Rows) -> tuple[str, dict[tuple[str, str], dict[str, int]]]:
             break
     if not {"bodyparts", "coords"} <= header.keys():
         raise UserError("the header needs a 'bodyparts' row and then a 'coords' row.")
+    return header | {"coords": [cell.casefold() for cell in header["coords"]]}
+
+
+def _point_columns(header: dict[str, list[str]]) -> dict[tuple[str, str], dict[str, int]]:
+    """For each individual's body part, the column of each axis."""
 
     def name_at(level: str, column: int) -> str:
         """A spreadsheet's merged cells have their text only in the first."""
         return next(filter(None, reversed(header.get(level, [])[1 : column + 1])), "")
 
     places: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    for column, cell in enumerate(header["coords"][1:], 1):
-        if not (axis := cell.casefold()):
+    for column, axis in enumerate(header["coords"]):
+        if axis not in _AXES:
             continue
         individual, part = name_at("individuals", column), name_at("bodyparts", column)
-        if axis not in _AXES:
-            raise UserError(f"column {column + 1} is {cell[:40]!r}, but should be x or y.")
         if axis in places[individual, part]:
             raise UserError(f"the header gives {part!r} two {axis} columns. Remove one.")
         places[individual, part][axis] = column
@@ -136,7 +143,7 @@ def _header(rows: _Rows) -> tuple[str, dict[tuple[str, str], dict[str, int]]]:
         part and {"x", "y"} <= set(axes) for (_, part), axes in places.items()
     ):
         raise UserError("the header must give each body part one x column and one y column.")
-    return next(filter(None, header.get("scorer", [])[1:]), ""), dict(places)
+    return dict(places)
 
 
 def _number(cell: str, what: str, decimal_mark: str) -> float:
