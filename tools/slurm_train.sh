@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Usage, from the checkout: sbatch tools/slurm_train.sh CONFIG [options of train.py]
+# Options of sbatch, such as --nodes=1 or --gres=none, replace the lines below.
 # A job that is requeued goes on from its last finished step or round.
 #SBATCH --job-name=mmfauna
 #SBATCH --nodes=2

@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import io
 import itertools
 import json
 import os
@@ -10,9 +9,10 @@ import re
 import textwrap
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
@@ -42,8 +42,8 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
     if not path.is_file():
         raise UserError(f"The config {path} does not exist. Check the path.")
     try:
-        # MMEngine announces each environment variable.
-        with _escaped_data_folder(), redirect_stdout(io.StringIO()):
+        # MMEngine would announce each environment variable on standard output.
+        with _escaped_data_folder(), patch("mmengine.config.config.print_log"):
             config = Config.fromfile(path)
     except Exception as error:  # A config is the user's own Python, and can raise anything.
         raise UserError(f"The config {path} can't be read{_reason(error)}.") from None

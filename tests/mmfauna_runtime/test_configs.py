@@ -19,7 +19,7 @@ SLIPS = {
     "train_dataloader = dict(dataset=dict(view=2))": "Did you mean 'views'",
     "default_hooks = dict(memroy=dict(size=2))": "Did you mean 'memory'",
     "default_hooks = dict(memory=dict(selector=dict(type='Randon')))": "Did you mean 'Random'",
-    "optim_wrapper = dict(optimizer=dict(type='Adamw'))": "Did you mean 'AdamW'",
+    "optim_wrapper = dict(optimizer=dict(type='AdammW'))": "Did you mean 'AdamW'",
     "optim_wrapper = dict(optimizer=dict(lr='1e-3'))": "optimizer.lr is '1e-3'",
     "model = dict(head=dict(widht=32))": "unknown key 'widht' in model.head",
     "model = dict(head=dict(blocks=['glboal']))": "model.head can't be built",

@@ -8,8 +8,7 @@ from torch import nn
 
 from inc_animal_pose.run_cache import shared
 from mmfauna_runtime.devices import backbone_batch_size
-from mmfauna_runtime.feature_cache import FeatureCache as Store
-from mmfauna_runtime.feature_cache import Maps, digest
+from mmfauna_runtime.feature_cache import FeatureCache, Maps, digest
 
 
 def is_frozen(backbone: nn.Module) -> bool:
@@ -44,7 +43,7 @@ class CachedBackbone(nn.Module):
         device = next(backbone.parameters()).device
         self.batch_size = backbone_batch_size(device)
         self._settings = (megabytes, folder, disk_megabytes, device)
-        self.features = shared((Store, *self._settings), Store, *self._settings)
+        self.features = shared((FeatureCache, *self._settings), FeatureCache, *self._settings)
         structure = repr((backbone, getattr(backbone, "out_indices", None), device.type))
         weights = (tensor.cpu().numpy() for tensor in backbone.state_dict().values())
         self.fingerprint = digest(structure, *weights)
@@ -77,7 +76,4 @@ class CachedBackbone(nn.Module):
 
     def release(self) -> None:
         """Free the features now, and not when the Runner is collected. A study keeps its own."""
-        self.features = Store(*self._settings)
-
-
-FeatureCache = CachedBackbone
+        self.features = FeatureCache(*self._settings)

@@ -6,8 +6,6 @@ from itertools import islice, zip_longest
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.cluster.vq import kmeans
-from scipy.spatial.distance import cdist
 
 from .rows import Floats, Indices, checked_rows, squared_norms, typical_first
 
@@ -20,6 +18,9 @@ def clustered_kdpp(features: ArrayLike, k: int, seed: int = 0) -> Indices:
     cluster is small or of low rank the others go on, and a cluster whose picks span it starts a
     new k-DPP on the rows that it has left.
     """
+    from scipy.cluster.vq import kmeans  # SciPy is slow to import, and only this needs it.
+    from scipy.spatial.distance import cdist
+
     rows = checked_rows(features, k)
     if k == 0:
         return np.empty(0, dtype=np.intp)

@@ -8,10 +8,9 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 import cv2
 import numpy as np
 from mmpose.registry import DATASETS
-from numpy.typing import NDArray
 
 from inc_animal_pose.datasets.crop import Crop
-from inc_animal_pose.evaluation.scores import Answer, pck
+from inc_animal_pose.evaluation.scores import ScoredAnimal, pooled_pck
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
 from inc_animal_pose.studies.results import FinishedRun
@@ -45,8 +44,7 @@ class Mistake:
 
 def gallery_of(finished: FinishedRun) -> tuple[list[Exemplars], list[Mistake]]:
     """The memory at the end of a run, and the validation animals with the most points wrong."""
-    with ModelFolder(finished.folder / "model").reading() as stored:
-        learned = Learned.read(stored)
+    learned = Learned.read(ModelFolder(finished.folder / "model").network())
     skeleton = learned.description.skeleton
     memory = [
         Exemplars(name, len(crops), [_drawn(crop, skeleton) for crop in crops[:EXEMPLARS]])
@@ -56,31 +54,29 @@ def gallery_of(finished: FinishedRun) -> tuple[list[Exemplars], list[Mistake]]:
     predictions = read_json(finished.folder / "predictions.json")
     dataset = DATASETS.build(finished.run.config["val_dataloader"]["dataset"])
     validation = dataset.exact_crops(list(learned.description.species), skeleton)
-    scored = [(crop, _pck(crop, np.array(predictions[crop.key]))) for crop in validation]
-
-    def wrong_points(pair: tuple[Crop, float]) -> float:
-        crop, score = pair
-        return (100 - score) / 100 * crop.labelled.sum()
-
-    scored.sort(key=wrong_points, reverse=True)
+    scored = [(crop, _scored(crop, predictions[crop.key])) for crop in validation]
+    scored.sort(key=lambda pair: _wrong_points(pair[1]), reverse=True)
     mistakes = [
         Mistake(
             crop.species,
-            score,
+            pooled_pck([animal]),
             _drawn(crop, skeleton),
             _drawn(crop, skeleton, predictions[crop.key]),
         )
-        for crop, score in scored[:MISTAKES]
+        for crop, animal in scored[:MISTAKES]
     ]
     return memory, mistakes
 
 
-def _pck(crop: Crop, predicted: NDArray[np.float32]) -> float:
-    scores = np.ones(len(predicted), np.float32)
-    answer = Answer(
-        crop.key, crop.species, predicted, scores, crop.keypoints, crop.labelled, crop.box
+def _scored(crop: Crop, predicted: list[list[float]]) -> ScoredAnimal:
+    points, scores = np.array(predicted, np.float32), np.ones(len(predicted), np.float32)
+    return ScoredAnimal(
+        crop.key, crop.species, points, scores, crop.keypoints, crop.labelled, crop.box
     )
-    return pck([answer])[0]
+
+
+def _wrong_points(animal: ScoredAnimal) -> int:
+    return int(animal.labelled.sum() - animal.correct.sum())
 
 
 def _drawn(crop: Crop, skeleton: Skeleton, predicted: list[list[float]] | None = None) -> str:

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from pprint import pformat
 
@@ -12,25 +13,45 @@ import torch
 
 from inc_animal_pose.datasets.pipeline import dataset_meta
 from inc_animal_pose.predictor import PosePredictor
+from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.storage.network import PHOTO, Network
 from mmfauna.pose.onnx_graph import PoseGraph
 from mmfauna_data.errors import UserError
-from mmfauna_data.files import replacing
+from mmfauna_data.outputs import check_outputs, writing_output
 from mmfauna_runtime.backbones import HubBackbone
 
 _CONFIG_HEADER = "# Written by `mmfauna export`. Give it to MMPose's `init_model` with pose.pth.\n"
 
 
 def export(model: str | Path, out: str | Path) -> list[Path]:
-    """Write ``pose.py``, ``pose.pth`` and ``pose.onnx`` into the folder `out`, and return them."""
+    """Write the model's networks into the folder `out`, and return the files' paths.
+
+    The photo network becomes ``pose.py``, ``pose.pth`` and ``pose.onnx``. Only an earlier export
+    that nobody has changed is replaced.
+    """
     out = Path(out)
     if out.is_file() or out.suffix == ".onnx":
-        raise UserError(f"{out} names a file, and the export is three. Name a folder.")
-    predictor = PosePredictor(model, "cpu")
-    writers = {"pose.py": _config, "pose.pth": _checkpoint, "pose.onnx": _onnx}
-    for name, content in writers.items():
-        with replacing(out / name) as partial:
-            partial.write_bytes(content(predictor))
-    return [out / name for name in writers]
+        raise UserError(f"{out} names a file, and an export is several. Name a folder.")
+    networks = ModelFolder(model).networks()
+    files = _photo_files(networks[PHOTO]) if PHOTO in networks else {}
+    if not files:
+        raise UserError(f"{model} has no network that can be exported.")
+    paths = [out / name for name in files]
+    check_outputs(paths)
+    for path, content in zip(paths, files.values(), strict=True):
+        with writing_output(path) as partial:
+            partial.write_bytes(content())
+    return paths
+
+
+def _photo_files(network: Network) -> dict[str, Callable[[], bytes]]:
+    """Each file's name, and a function that makes its content."""
+    predictor = PosePredictor(network, "cpu")
+    return {
+        "pose.py": lambda: _config(predictor),
+        "pose.pth": lambda: _checkpoint(predictor),
+        "pose.onnx": lambda: _onnx(predictor),
+    }
 
 
 def _config(predictor: PosePredictor) -> bytes:
@@ -51,8 +72,14 @@ def _config(predictor: PosePredictor) -> bytes:
 
 
 def _checkpoint(predictor: PosePredictor) -> bytes:
+    weights = predictor.estimator.state_dict()
+    if isinstance(backbone := predictor.estimator.backbone, HubBackbone):
+        for name in backbone.state_dict(prefix="backbone."):
+            del weights[name]
+        weights.update({f"backbone.model.{k}": v for k, v in backbone.published_weights().items()})
+    file = io.BytesIO()
     meta = {"dataset_meta": dataset_meta(predictor.skeleton)}
-    torch.save({"state_dict": predictor.estimator.state_dict(), "meta": meta}, file := io.BytesIO())
+    torch.save({"state_dict": weights, "meta": meta}, file)
     return file.getvalue()
 
 
@@ -71,6 +98,8 @@ def _onnx(predictor: PosePredictor) -> bytes:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # These are stack traces, with this computer's paths.
-    facts = predictor.skeleton.to_dict() | {"species": predictor.species}
+    # Each species' keypoints as its labels spell them, with their places in the outputs.
+    outputs = {name: own.output_of for name, own in predictor.description.species.items()}
+    facts = predictor.skeleton.to_dict() | {"species": predictor.species, "outputs": outputs}
     program.model.metadata_props.update({key: json.dumps(value) for key, value in facts.items()})
     return program.model_proto.SerializeToString()

@@ -16,7 +16,7 @@ from mmfauna_data.errors import UserError
 
 
 class PoseGraph(nn.Module):
-    """Does what `PosePredictor.predict` does for one image, in torch alone.
+    """Does what `PosePredictor.predict` does for one image and no named species, in torch alone.
 
     The predictor shrinks a window about each box by averaging, then warps that bilinearly. Both
     are linear along each axis, so here each is two matrix products.
@@ -39,6 +39,7 @@ class PoseGraph(nn.Module):
 
     def forward(self, image: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """From uint8 RGB (H, W, 3) and (N, 4) xyxy, to (N, K, 2) pixels and (N, K) scores."""
+        # The square window about each box. `shrink` is image pixels per pixel of the window.
         low, high = boxes[:, :2], boxes[:, 2:]
         side = (CONTEXT * (high - low).amax(1, keepdim=True)).ceil().clamp(min=2)
         origin = ((low + high - side + 1) / 2).round()
@@ -46,6 +47,7 @@ class PoseGraph(nn.Module):
         planes = image.permute(2, 0, 1).float()[None]
         windows = _resample(planes, origin, shrink.expand(-1, 2), (self.window,) * 2, shrink)
 
+        # The network's input. `step` is window pixels per pixel of the input, in x and y.
         size = boxes.new_tensor([self.width, self.height])
         step = self.padding * (high - low) / size / shrink
         step = step.maximum(step.amax(1, keepdim=True) / self.max_stretch)
@@ -95,8 +97,8 @@ def _resample(
     def weights(axis: int) -> Tensor:
         begin = (start[:, axis, None] + torch.arange(size[axis]) * step[:, axis, None])[..., None]
         pixels = torch.arange(planes.shape[3 - axis], dtype=torch.float32)
-        shared = torch.minimum(begin + span[..., None], pixels + 1) - torch.maximum(begin, pixels)
-        return (shared.clamp(min=0) / span[..., None])[:, None]
+        overlap = torch.minimum(begin + span[..., None], pixels + 1) - torch.maximum(begin, pixels)
+        return (overlap.clamp(min=0) / span[..., None])[:, None]
 
     return (weights(1) @ planes @ weights(0).transpose(2, 3)).round()
 

@@ -1,18 +1,57 @@
 """Picking diverse labelled animals."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 
 from inc_animal_pose.selection import pose_features, rbf_kdpp
+from mmfauna_data.drawing import contact_sheet
 from mmfauna_data.errors import UserError
-from mmfauna_data.labels import Labels
+from mmfauna_data.files import write_json
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import Labels, read_labels
+from mmfauna_data.labels.formats.coco_writer import coco_content
+from mmfauna_data.outputs import check_outputs, writing_output
 
 
-def select(labels: Labels, k: int) -> Labels:
+def select(
+    labels: str | Path | Labels,
+    k: int,
+    *,
+    species: Sequence[str] = (),
+    images: str | Path | None = None,
+    out: str | Path | None = None,
+    sheet: str | Path | None = None,
+) -> Labels:
     """Keep exactly `k` animals, in the order that the RBF k-DPP picks their poses.
 
-    Missing keypoints make a pose look unusual, so each animal is weighted by the share of its
-    keypoints that are labelled. No image is opened.
+    Args:
+        labels: A label file or project of any format, or labels that are already read.
+        species: The species to pick from, or the name of the animals where the file has none.
+        images: The images' folder, if they are not where the format keeps them.
+        out: A COCO .json file to save the picks in.
+        sheet: An image to draw them on.
     """
+    if not isinstance(labels, Labels):
+        labels = read_labels(labels, species=species, images=Path(images) if images else None)
+    elif species:
+        labels = labels.of_species(species)
+    out, sheet = Path(out) if out else None, Path(sheet) if sheet else None
+    check_outputs([out, sheet], labels.files)
+    picked = _diverse(labels, k)
+    if out:
+        content = coco_content(picked, out)
+        with writing_output(out) as partial:
+            write_json(partial, content, indent=None)
+    if sheet:
+        with writing_output(sheet) as partial:
+            write_image(partial, contact_sheet(picked.animals, picked.skeleton))
+    return picked
+
+
+def _diverse(labels: Labels, k: int) -> Labels:
+    """Missing keypoints make a pose look unusual, so its weight is the share that is labelled."""
     animals = [animal for animal in labels.animals if animal.labelled.any()]
     if not 1 <= k <= len(animals):
         raise UserError(

@@ -13,6 +13,7 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 import numpy as np
 import pytest
 
+from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.studies.run import check_run, run_studies
 from inc_animal_pose.studies.study import read_studies
 from inc_animal_pose.studies.workspace import Workspace
@@ -125,9 +126,9 @@ def test_a_killed_study_ends_with_the_same_results(forked, killed_at_random, wri
     def outcome(work_dir):
         tensors = {}
         for model in work_dir.glob("runs/*/model"):
-            step = model / json.loads((model / "model.json").read_text())["steps"][0]
+            files = ModelFolder(model).network().files
             tensors[model.parent.name] = {
-                f.name: f.read_bytes() for f in step.glob("*.safetensors")
+                name: file.read_bytes() for name, file in files.items() if "tensors" in name
             }
         return lines_of(work_dir, "runs.csv"), tensors
 
