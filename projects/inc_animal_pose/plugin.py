@@ -3,4 +3,4 @@
 import mmfauna_runtime.pose_visualiser  # noqa: F401
 from inc_animal_pose.registry import register
 
-register("datasets", "engine", "evaluation", "memory", "methods", "models", "transforms")
+register("datasets", "engine", "evaluation", "footage", "memory", "methods", "models", "transforms")

@@ -30,8 +30,8 @@ class HubBackbone(nn.Module):
         name: A Hub model or a local folder. Its weights are loaded at once.
         layers: The stages to return, from 1. A transformer is cut after the last of them.
         trainable_layers: How many of a transformer's last blocks learn; the rest is frozen.
-        architecture: An earlier `architecture()`, in place of `name`. Nothing is downloaded, and
-            the weights are random until a state dict is loaded.
+        architecture: An earlier `architecture()`, for use without a `name`. Nothing is
+            downloaded, and the weights are random until a state dict is loaded.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class HubBackbone(nn.Module):
     ) -> None:
         super().__init__()
         transformers = quiet_transformers()
-        if architecture is not None:
+        if name is None and architecture is not None:
             config = transformers.AutoConfig.for_model(**_shape_settings(architecture, layers))
             self.model = transformers.AutoBackbone.from_config(config)
         else:

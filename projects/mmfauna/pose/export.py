@@ -1,8 +1,6 @@
 """A model folder as ONNX, and as an ordinary MMPose config and checkpoint."""
 
 import io
-import json
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from pprint import pformat
@@ -19,6 +17,7 @@ from mmfauna.pose.onnx_graph import PoseGraph
 from mmfauna_data.errors import UserError
 from mmfauna_data.outputs import check_outputs, writing_output
 from mmfauna_runtime.backbones import HubBackbone
+from mmfauna_runtime.onnx_export import to_onnx
 
 _CONFIG_HEADER = "# Written by `mmfauna export`. Give it to MMPose's `init_model` with pose.pth.\n"
 
@@ -84,22 +83,12 @@ def _checkpoint(predictor: PosePredictor) -> bytes:
 
 
 def _onnx(predictor: PosePredictor) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    example = torch.zeros(48, 64, 3, dtype=torch.uint8), torch.tensor([[4.0, 4, 40, 30]] * 2)
-    program = torch.onnx.export(
-        PoseGraph(predictor).eval(),
-        example,
-        input_names=["image", "boxes"],
-        output_names=["keypoints", "scores"],
-        dynamic_shapes=({0: "height", 1: "width"}, {0: "animals"}),
-        dynamo=True,
-        verbose=False,
-    )
-    assert program is not None
-    for node in program.model.graph:
-        node.metadata_props.clear()  # These are stack traces, with this computer's paths.
+    example = {
+        "image": torch.zeros(48, 64, 3, dtype=torch.uint8),
+        "boxes": torch.tensor([[4.0, 4, 40, 30]] * 2),
+    }
+    free_axes = {"image": {0: "height", 1: "width"}, "boxes": {0: "animals"}}
     # Each species' keypoints as its labels spell them, with their places in the outputs.
     outputs = {name: own.output_of for name, own in predictor.description.species.items()}
-    facts = predictor.skeleton.to_dict() | {"species": predictor.species, "outputs": outputs}
-    program.model.metadata_props.update({key: json.dumps(value) for key, value in facts.items()})
-    return program.model_proto.SerializeToString()
+    metadata = predictor.skeleton.to_dict() | {"species": predictor.species, "outputs": outputs}
+    return to_onnx(PoseGraph(predictor), example, ["keypoints", "scores"], free_axes, metadata)
