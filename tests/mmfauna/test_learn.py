@@ -74,6 +74,13 @@ def test_more_labels_of_a_species_never_train_on_held_out_pictures(tmp_path, tin
     assert sorted(pictures) == sorted(p.fingerprint.to_text() for p in read_labels(labels).pictures)
 
 
+def test_each_label_file_is_read_once(add_zebras, quadrupeds, monkeypatch):
+    opened, read_bytes = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: opened.append(path) or read_bytes(path))
+    add_zebras(val=quadrupeds / "val.json")
+    assert [opened.count(quadrupeds / name) for name in ("train.json", "val.json")] == [1, 1]
+
+
 def test_old_species_are_scored_when_val_lacks_them(add_zebras, tmp_path):
     write_quadrupeds(tmp_path / "val", ["zebra"], train=0, val=4)
     report = add_zebras(val=tmp_path / "val" / "val.json")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mmfauna
+from inc_animal_pose.datasets.source import LabelSource
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
 from mmfauna.cli import main
@@ -143,3 +144,5 @@ def test_a_yolo_set_is_scored_on_its_val_split(data, tmp_path):
     (tmp_path / "data.yaml").write_text(json.dumps(names | splits).replace('"0"', "0"))
     scores = mmfauna.evaluate(tmp_path / "data.yaml", data / "boxed")
     assert scores.scored == {"dor": 3} and "Scored on the val split." in str(scores)
+    sources = [LabelSource(tmp_path / "data.yaml", split) for split in ("train", "val")]
+    assert [len(source.usable(["dor"]).animals) for source in sources] == [2, 3]

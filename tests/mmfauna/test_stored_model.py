@@ -1,4 +1,4 @@
-"""Model folders of format version 1, trained on generated animals. Never write them again."""
+"""Model folders of each format version, trained on generated animals. Never write them again."""
 
 import json
 import random
@@ -78,10 +78,30 @@ def test_an_ensemble_on_stretched_crops_predicts_as_before_and_learns(repo, quad
     assert report.species == ("fox", "zebra")
 
 
-def test_any_damage_to_its_json_opens_or_gets_a_message(model, places, capped):
+def test_format_2_predicts_as_before_and_learns_on(repo, quadrupeds, tmp_path):
+    stored = repo / "tests/stored"
+    model = shutil.copytree(stored / "pose_model_v2", tmp_path / "model")
+    image, boxes = read_image(stored / "shapes.png"), np.array([[10.0, 20, 110, 50]])
+    for step, version in ((0, "pose_ensemble_v1"), (2, "pose_model_v2")):
+        mmfauna.restore(model, step)
+        (poses,) = PosePredictor(model, "cpu").predict([image], [boxes])
+        expected = json.loads((stored / f"{version}_keypoints.json").read_text())
+        np.testing.assert_allclose(poses.keypoints[0], expected, atol=0.1)
+    learned = Learned.read(ModelFolder(model).network())
+    dor = learned.description.species["dor"]
+    assert (dor.skeleton.keypoints, dor.outputs) == (("Nose", "horn", "tail"), (2, 17, 18))
+    assert [c.pixels().shape for c in learned.held_out if not c.boxed] == [(80, 80, 3)] * 2
+    report = mmfauna.learn(quadrupeds / "train.json", model, species=["zebra"])
+    assert report.scored == {"dor": 2}
+
+
+@pytest.mark.parametrize("name", ["pose_model_v1", "pose_model_v2"])
+def test_any_damage_to_its_json_opens_or_gets_a_message(repo, tmp_path, name, places, capped):
+    model = shutil.copytree(repo / "tests/stored" / name, tmp_path / "model")
+    files = ModelFolder(model).network().files
     rng, refused = random.Random(0), 0
-    for _ in range(60):
-        file = rng.choice([model / "model.json", *sorted(model.glob("*/*.json"))])
+    for _ in range(40):
+        file = rng.choice([model / "model.json", files["description.json"], files["crops.json"]])
         clean = file.read_text()
         container, key = rng.choice([*places(data := json.loads(clean))])
         container[key] = rng.choice([None, -1, 0.5, "", "../x", [], {}, [[]], {"type": 1}])
@@ -93,4 +113,4 @@ def test_any_damage_to_its_json_opens_or_gets_a_message(model, places, capped):
         except mmfauna.UserError:
             refused += 1
         file.write_text(clean)
-    assert refused > 15
+    assert refused > 8

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from inc_animal_pose.run_cache import shared
@@ -30,8 +30,8 @@ class LabelSource:
 
     Args:
         labels: A label file or project of any format that `read_labels` takes, or what it gave.
-        split: "train" or "val". A folder's `train.json` or `val.json` is used where it has both.
-            Anything else, such as a folder's `keypoints.json`, is split by picture.
+        split: "train" or "val". A folder's `train.json` or `val.json` is used where it has both,
+            and a data set's own parts. Anything else, such as `keypoints.json`, is split by picture.
         species: The species to keep, or the name to give where the file has none.
         keypoints: The names to keep, or "paper" for the paper's 17. By default, all.
         keypoint_map: The file's names to the model's, as a dictionary or a file of one.
@@ -53,24 +53,30 @@ class LabelSource:
         self._split = split
         if split and all((self.path / f"{name}.json").is_file() for name in ("train", "val")):
             self.path, self._split = self.path / f"{split}.json", None
-        elif split and not self.path.suffix and not _is_project(self.path):
-            self.path /= "keypoints.json"
+        elif split and not self.path.suffix:
+            # Animal-Pose as it is published. Its absence gets a message that says where to get it.
+            if (self.path / "keypoints.json").is_file() or not self.path.exists():
+                self.path /= "keypoints.json"
         self._species = species
         self._keypoints = keypoints
         self._keypoint_map = Path(keypoint_map) if isinstance(keypoint_map, str) else keypoint_map
         self._images = Path(images) if images else None
         self._identity = repr(vars(self))
         self._given = labels if isinstance(labels, Labels) else None
+        self._checked: dict[tuple[str, ...], Labels] = {}
 
     @cached_property
     def labels(self) -> Labels:
         """The whole file, on the chosen keypoints."""
-        read = partial(read_labels, self.path, species=self._species, images=self._images)
-        return with_keypoints(self._given or shared(self._identity, read), self._keypoints)
+        labels = self._given or shared(self._identity, self._read, self._split or "train")
+        return with_keypoints(labels, self._keypoints)
 
     def usable(self, species: Sequence[str]) -> Labels:
         """The usable animals of `species` in this split, after the usual checks."""
-        return shared((self._identity, *species), self._usable, species)
+        key = (self._identity, *species)
+        if key not in self._checked:
+            self._checked[key] = shared(key, self._usable, species)
+        return self._checked[key]
 
     def match(self, species: str, skeleton: Skeleton) -> KeypointMatch:
         """How one species' own keypoints fit `skeleton`. Those that it lacks are ignored."""
@@ -90,9 +96,19 @@ class LabelSource:
 
     def _usable(self, species: Sequence[str]) -> Labels:
         usable = checked(self.labels.of_species(species))
-        if self._split:
+        if self._split and not self._has_own_split:
             return split_labels(usable, VAL_FRACTION, SPLIT_SEED)[self._split == "val"]
         return usable
+
+    @cached_property
+    def _has_own_split(self) -> bool:
+        """Whether the data set comes with a validation part, as a YOLO one may."""
+        if self.labels.split == "train" and self._split == "train":
+            return self._read("val").split == "val"
+        return self.labels.split == "val"
+
+    def _read(self, split: str) -> Labels:
+        return read_labels(self.path, species=self._species, images=self._images, split=split)
 
 
 def with_keypoints(labels: Labels, names: str | Sequence[str] | None) -> Labels:
@@ -129,7 +145,3 @@ def on_outputs(labels: Labels, matches: Mapping[str, KeypointMatch], skeleton: S
     ]
     moved = replace(labels, skeleton=skeleton, own_skeletons={})
     return moved.keeping(animal for animal in animals if animal.labelled.any())
-
-
-def _is_project(folder: Path) -> bool:
-    return any(folder.glob("*.y*ml")) or any(folder.glob("CollectedData*"))

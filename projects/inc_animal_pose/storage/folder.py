@@ -129,11 +129,11 @@ class ModelFolder:
         """Copy a file or a folder of files into the store, unless it is there. Return its path."""
         if source.parent == self.path / STORE:
             return source
-        digest, stem = _digest(source), re.sub(r"\W", "_", source.name.partition(".")[0])
-        target = self.path / STORE / f"{stem}-{digest}{source.suffix}"
+        name, digest = Path(re.sub(r"[^\w.]", "_", source.name)), _digest(source)
+        target = self.path / STORE / f"{name.name.partition('.')[0]}-{digest}{name.suffix}"
         if not target.exists() or _digest(target) != digest:
-            for name, file in _contents(source).items():
-                with replacing(target / name) as partial:
+            for part, file in _contents(source).items():
+                with replacing(target / part) as partial:
                     shutil.copyfile(file, partial)
         return target
 

@@ -99,10 +99,10 @@ def _format_1(data: Mapping[str, Any], folder: Path) -> Manifest:
     steps: dict[int, StoredStep] = {}
     for name in [*earlier, current]:
         number = int(_match(FORMAT_1_STEP, name)[1])
-        if name == current or (folder / name).is_dir():
-            while number in steps:  # Two runs of tools/train.py in one work folder.
-                number += 1
-            steps[number] = StoredStep("learned in format 1", {PHOTO: files_in(folder / name)})
+        while number in steps:  # Two runs of tools/train.py in one work folder.
+            number += 1
+        files = files_in(folder / name) if (folder / name).is_dir() else {}
+        steps[number] = StoredStep("learned in format 1", {PHOTO: files})
     *before, number = steps
     return Manifest(steps, number, before[0] if before else None, max(steps), version=1)
 
