@@ -31,7 +31,7 @@ class LabelSource:
     Args:
         labels: A label file or project of any format that `read_labels` takes, or what it gave.
         split: "train" or "val". A folder's `train.json` or `val.json` is used where it has both,
-            and a data set's own parts. Anything else, such as `keypoints.json`, is split by picture.
+            and so are a data set's own parts. Anything else is split by picture.
         species: The species to keep, or the name to give where the file has none.
         keypoints: The names to keep, or "paper" for the paper's 17. By default, all.
         keypoint_map: The file's names to the model's, as a dictionary or a file of one.
@@ -53,10 +53,8 @@ class LabelSource:
         self._split = split
         if split and all((self.path / f"{name}.json").is_file() for name in ("train", "val")):
             self.path, self._split = self.path / f"{split}.json", None
-        elif split and not self.path.suffix:
-            # Animal-Pose as it is published. Its absence gets a message that says where to get it.
-            if (self.path / "keypoints.json").is_file() or not self.path.exists():
-                self.path /= "keypoints.json"
+        elif split and _may_be_animal_pose(self.path):
+            self.path /= "keypoints.json"
         self._species = species
         self._keypoints = keypoints
         self._keypoint_map = Path(keypoint_map) if isinstance(keypoint_map, str) else keypoint_map
@@ -145,3 +143,8 @@ def on_outputs(labels: Labels, matches: Mapping[str, KeypointMatch], skeleton: S
     ]
     moved = replace(labels, skeleton=skeleton, own_skeletons={})
     return moved.keeping(animal for animal in animals if animal.labelled.any())
+
+
+def _may_be_animal_pose(path: Path) -> bool:
+    """Whether it is the published folder, or an absent one, whose message says where to get it."""
+    return (path / "keypoints.json").is_file() or not (path.suffix or path.exists())
