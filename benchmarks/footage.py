@@ -35,7 +35,9 @@ def matches(
         (poses,) = estimator.estimate([Frame.of(Picture(picture.path, picture.name), shown)])
         if turned:
             right = pixels.shape[1] - 1
-            poses = [replace(p, keypoints=p.keypoints[:, ::-1] * [-1, 1] + [right, 0]) for p in poses]
+            poses = [
+                replace(p, keypoints=p.keypoints[:, ::-1] * [-1, 1] + [right, 0]) for p in poses
+            ]
         points = np.reshape([pose.keypoints for pose in poses], (-1, len(labels.skeleton), 2))
         pairs = match_poses(by_picture[picture], points)
         for index, animal in enumerate(by_picture[picture]):
@@ -52,7 +54,9 @@ def accuracy(model: Path, labels: Labels, turned: bool = False) -> str:
     shares = errors / np.array([[(a.box[2:] - a.box[:2]).max()] for a, _ in pairs])
     sure = np.array([pose.scores >= MIN_SCORE for _, pose in pairs])
     kinds = {"good": labelled & (shares < 0.05), "wrong": labelled & (shares > 0.1)}
-    counts = (f"{sure[k].sum()} of {k.sum()} {n}" for n, k in (kinds | {"hidden": ~labelled}).items())
+    counts = (
+        f"{sure[k].sum()} of {k.sum()} {n}" for n, k in (kinds | {"hidden": ~labelled}).items()
+    )
     return (
         f"mean {errors[labelled].mean():.2f} px, median {np.median(errors[labelled]):.2f}; "
         f"found {len(pairs)} of {len(labels.animals)}, {sum(not a for a, _ in every)} extra; "
@@ -85,7 +89,9 @@ def main() -> None:
         data = footage_set(name, args.data, args.tuning)
         model = args.work_dir / f"{name}-{args.seed}{'-tuning' * args.tuning}"
         if not (model / "model.json").exists():
-            print(f"{model.name} learn: {learn(data.train, model, '--seed', args.seed, *passed_on)}")
+            print(
+                f"{model.name} learn: {learn(data.train, model, '--seed', args.seed, *passed_on)}"
+            )
         print(f"{model.name}: {accuracy(model, data.test)}")
         if name == "flies":
             print(f"{model.name}, turned: {accuracy(model, data.test, turned=True)}")

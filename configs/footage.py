@@ -3,19 +3,17 @@
 _base_ = ["_base_/pose_runtime.py"]
 
 kind = "footage"
-trunk = dict(
-    type="MobileTrunk",
-    init_cfg=dict(
-        type="Pretrained", checkpoint="hf://timm/mobilenetv4_conv_small.e2400_r224_in1k"
-    ),
-)
 model = dict(
     type="FootageEstimator",
-    backbone=trunk,
-    head=dict(type="AlignedCropHead", in_channels=[32, 64, 96], out_channels=1),
-    locator=dict(
-        type="Locator", backbone=dict(trunk, blocks=2), in_channels=[32, 64, 96], width=16
+    locator=dict(type="Locator"),
+    backbone=dict(
+        type="MobileTrunk",
+        init_cfg=dict(
+            type="Pretrained", checkpoint="hf://timm/mobilenetv4_conv_small.e2400_r224_in1k"
+        ),
     ),
+    # The loop fits out_channels to the labels.
+    head=dict(type="AlignedCropHead", in_channels=[32, 64, 96], out_channels=1),
 )
 
 train_dataloader = dict(batch_size=8, dataset=dict(type="FootageFrames", replay_share=0.6))

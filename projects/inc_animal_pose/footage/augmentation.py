@@ -28,7 +28,7 @@ class Augmentation:
         turn: The spread of a crop's error in heading, in degrees.
         shift: The spread of a crop's error in position.
         zoom: The greatest change of scale, as a logarithm.
-        held_share: The share of `turn` and `shift` that an animal which is held in place gets.
+        held_share: The share of `turn`, `shift` and `zoom` that an animal held in place gets.
         neighbour: The chance that another animal is pasted in, if frames have several.
         cover: The chance that a disc covers a keypoint.
         empty: The chance that a crop has no animal at its centre.
@@ -115,11 +115,15 @@ class RandomViews:
         shift = settings.held_share * settings.shift * layout.crop_length * _normal_point()
         if is_empty:  # No frame is without the animal, so this one is moved out of view.
             shift = 0.9 * max(layout.crop_size) * _turn(random.uniform(0, 360))
-        factor = layout.frame_to_crop(size).factor * _turn(angle) * self._zoom()
+        factor = (
+            layout.frame_to_crop(size).factor * _turn(angle) * self._zoom() ** settings.held_share
+        )
         transform = Similarity.taking(centre_of(size), layout.crop_origin + shift, factor)
         return self._view(scene, transform, layout.crop_size, layout.crop_length), not is_empty
 
-    def _around(self, scene: Scene, size: Size, spot: complex, length: float, turn: complex) -> View:
+    def _around(
+        self, scene: Scene, size: Size, spot: complex, length: float, turn: complex
+    ) -> View:
         """The scene's own animal at `spot`, facing as the template does but for `turn`."""
         own_length = scene.length_under(self.layout.cameras)
         mirrored = self.flips is not None and random.random() < 0.5

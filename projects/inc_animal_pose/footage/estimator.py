@@ -67,10 +67,14 @@ class FootageEstimator(BasePoseEstimator):
         outputs = self.head(self.backbone(inputs["crop"].float()))
         logits = outputs["individuals"][:, : max(len(self.layout.individuals), 1)]
         # An animal with no name has the target -100, which adds zero to the sum.
-        misnamed = cross_entropy(logits, inputs["individual"], reduction="sum", label_smoothing=0.05)
+        misnamed = cross_entropy(
+            logits, inputs["individual"], reduction="sum", label_smoothing=0.05
+        )
         mistaken = binary_cross_entropy_with_logits(outputs["presence"], inputs["presence"])
+        targets = inputs["heatmaps"], inputs["placed"]
         terms = {
-            "loss_kpt": self.heatmap_loss(outputs["heatmaps"], inputs["heatmaps"], inputs["placed"]),
+            "loss_kpt": 0.5 * self.heatmap_loss(outputs["heatmaps"], *targets),
+            "loss_draft": 0.5 * self.heatmap_loss(outputs["drafts"], *targets),
             "loss_visibility": binary_cross_entropy_with_logits(
                 outputs["visibility"], inputs["visibility"], inputs["visibility_weights"]
             ),

@@ -10,7 +10,7 @@ from inc_animal_pose.models.codec import SoftmaxHeatmap
 
 #: The networks are surer of a point than they are right. This power of their probability brings
 #: the boundary between good points and hidden ones to the usual --min-score of 0.3.
-_SHARPENING = 1.7
+_SHARPENING = 1.3
 
 
 def crop_codec(layout: Layout) -> SoftmaxHeatmap:

@@ -96,7 +96,10 @@ class Layout:
         assert self.locator_length is not None
         scale = self.locator_length / length
         width, height = (SIDE_STEP * ceil(scale * side / SIDE_STEP) for side in size)
-        return Similarity.taking(centre_of(size), centre_of((width, height)), scale), (width, height)
+        return Similarity.taking(centre_of(size), centre_of((width, height)), scale), (
+            width,
+            height,
+        )
 
     def to_json(self) -> str:
         template = {

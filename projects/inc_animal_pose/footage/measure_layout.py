@@ -34,8 +34,8 @@ class Resolution:
 
     crop_pixels: Sequence[int] = (8000, 700)
     frame_pixels: int = 192**2
-    locator_pixels: Sequence[int] = (12000, 10000)
-    locator_lengths: Sequence[float] = (18, 40)
+    locator_pixels: Sequence[int] = (12000, 14000)
+    locator_lengths: Sequence[float] = (20, 40)
 
 
 def measure_layout(

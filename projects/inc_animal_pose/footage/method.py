@@ -42,7 +42,7 @@ class FootageReplay(Method):
         layout = measure_layout(scenes, step.flips[species], self.resolution, model.layout)
         trainer: Any = step.trainer
         model.layout = trainer.training.layout = layout
-        model.to(memory_format=torch.channels_last)  # It trains a third faster on a CPU.
+        model.to(memory_format=torch.channels_last)
         step.fit(self.loss)
         model.to(memory_format=torch.contiguous_format)
 

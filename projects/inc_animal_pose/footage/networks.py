@@ -9,7 +9,7 @@ import torch
 from mmengine.model import BaseModule
 from mmpose.registry import MODELS
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import conv2d, interpolate
 
 from inc_animal_pose.footage.measure_layout import MOST_INDIVIDUALS
 
@@ -24,16 +24,10 @@ class MobileTrunk(BaseModule):
     """The first three stages of one of timm's MobileNetV4s, which a CPU runs and trains quickly.
 
     It maps (B, 3, H, W) RGB or (B, 1, H, W) grey, from 0 to 255, to maps at strides 4, 8 and 16.
-
-    Args:
-        blocks: How many blocks of the last stage to keep. None keeps all.
     """
 
     def __init__(
-        self,
-        name: str = "mobilenetv4_conv_small",
-        blocks: int | None = None,
-        init_cfg: Mapping[str, Any] | None = None,
+        self, name: str = "mobilenetv4_conv_small", init_cfg: Mapping[str, Any] | None = None
     ) -> None:
         import timm  # It takes seconds, and only this recipe needs it.
 
@@ -41,13 +35,10 @@ class MobileTrunk(BaseModule):
         if not name.startswith("mobilenetv4_"):
             raise ValueError(f"{name!r} is not a MobileNetV4")
         whole = timm.create_model(name)
-        self.conv_stem, self.bn1 = whole.conv_stem, whole.bn1
-        self.blocks = nn.ModuleList([*whole.blocks[:2], whole.blocks[2][:blocks]])
+        self.conv_stem, self.bn1, self.blocks = whole.conv_stem, whole.bn1, whole.blocks[:3]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        rgb = torch.cat([images] * 3, dim=1) if images.shape[1] == 1 else images
-        rgb = rgb.contiguous(memory_format=torch.channels_last)
-        maps = [self.bn1(self.conv_stem((rgb - _MEAN) / _SPREAD))]
+        maps = [self.bn1(_on_pixels(self.conv_stem, images))]
         for stage in self.blocks:
             maps.append(stage(maps[-1]))
         return tuple(maps[1:])
@@ -73,6 +64,7 @@ class AlignedCropHead(nn.Module):
         self.along_rows = nn.Conv2d(width, width, (3, 1), padding=(1, 0))
         self.along_columns = nn.Conv2d(width, width, (1, 3), padding=(0, 1))
         self.heatmaps = nn.Conv2d(width, out_channels, 1)
+        self.across_x, self.across_y = _Consistency(out_channels), _Consistency(out_channels)
         self.visibility = nn.Linear(2 * coarse, out_channels)
         self.presence = nn.Linear(2 * coarse, 1)
         self.individuals = nn.Linear(2 * coarse, MOST_INDIVIDUALS)
@@ -85,6 +77,7 @@ class AlignedCropHead(nn.Module):
 
         Returns:
             heatmaps: (B, K, H / 4, W / 4) where each keypoint is.
+            drafts: The heatmaps before the keypoints were made to agree with each other.
             visibility: (B, K) whether it can be seen.
             presence: (B,) whether an animal lies on the template at all.
             individuals: (B, `MOST_INDIVIDUALS`) which animal that is.
@@ -98,12 +91,16 @@ class AlignedCropHead(nn.Module):
         # A whole row or column as context links far points, such as a paw and its mirror image.
         rows, columns = merged.amax(3, keepdim=True), merged.amax(2, keepdim=True)
         merged = merged + self.along_rows(rows) + self.along_columns(columns)
-        heatmaps = self.heatmaps(self.merge.middle_to_fine(fine, merged))
+        drafts = self.heatmaps(self.merge.middle_to_fine(fine, merged))
+        mass = drafts.detach().flatten(2).softmax(2).view(drafts.shape)
+        heatmaps = drafts + self.across_x(mass.sum(2))[:, :, None]
+        heatmaps = heatmaps + self.across_y(mass.sum(3))[..., None]
         pooled = torch.cat([coarse.mean((2, 3)), _middle_mean(coarse)], dim=1)
         # A softmax ignores how high a heatmap is, so its height is free to say what was seen.
         height = heatmaps.flatten(2).logsumexp(2)
         return {
             "heatmaps": heatmaps,
+            "drafts": drafts,
             "visibility": self.visibility(pooled) + height / 2 - 4,
             "presence": self.presence(pooled)[:, 0],
             "individuals": self.individuals(pooled),
@@ -112,26 +109,46 @@ class AlignedCropHead(nn.Module):
 
 
 @MODELS.register_module()
-class Locator(BaseModule):
+class Locator(nn.Module):
     """Maps shrunken frames to the maps that `locator_maps` describes, with the heat as a logit.
 
+    It learns from nothing. At this scale a pretrained trunk was no better, and three times as slow.
+
     Args:
-        backbone: The config of a trunk, whose maps have `in_channels`.
-        width: The channels of the last map, at stride 4.
+        channels: Those of its maps at strides 4, 8 and 16.
     """
 
-    def __init__(self, backbone: Mapping[str, Any], in_channels: Sequence[int], width: int) -> None:
+    def __init__(self, channels: Sequence[int] = (16, 32, 48)) -> None:
         super().__init__()
-        self.backbone = MODELS.build(backbone)
-        self.merge = _Merge(in_channels, width)
-        self.outputs = nn.Conv2d(width, 7, 1)
+        fine, middle, coarse = channels
+        self.stem = nn.Conv2d(3, fine, 3, stride=2, padding=1, bias=False)
+        self.to_fine = nn.Sequential(*_normalised(fine), *_dense(fine, fine, stride=2))
+        self.to_middle = nn.Sequential(*_dense(fine, middle, stride=2), *_dense(middle, middle))
+        self.to_coarse = nn.Sequential(
+            *_dense(middle, coarse, stride=2), *_dense(coarse, coarse), *_dense(coarse, coarse)
+        )
+        self.merge = _Merge(channels, fine)
+        self.outputs = nn.Conv2d(fine, 7, 1)
         assert self.outputs.bias is not None
         self.outputs.bias.data[0] = -4.0  # Nearly every cell is empty.
 
     def forward(self, images: Tensor) -> Tensor:
-        fine, middle, coarse = self.backbone(images)
-        merged = self.merge.middle_to_fine(fine, self.merge.coarse_to_middle(middle, coarse))
-        return self.outputs(merged)
+        fine = self.to_fine(_on_pixels(self.stem, images))
+        middle = self.to_middle(fine)
+        merged = self.merge.coarse_to_middle(middle, self.to_coarse(middle))
+        return self.outputs(self.merge.middle_to_fine(fine, merged))
+
+
+class _Consistency(nn.Module):
+    """From where all keypoints are along one axis, (B, K, N), to logits that correct each."""
+
+    def __init__(self, keypoints: int) -> None:
+        super().__init__()
+        self.gather = nn.Conv1d(keypoints, 32, 9, padding=4)
+        self.spread = nn.Conv1d(32, keypoints, 5, padding=4, dilation=2)
+
+    def forward(self, marginals: Tensor) -> Tensor:
+        return self.spread(self.gather(4 * marginals).relu())
 
 
 class _Merge(nn.Module):
@@ -154,14 +171,28 @@ class _Merge(nn.Module):
         return self.mix_fine(self.fine(fine) + interpolate(merged, scale_factor=2, mode="bilinear"))
 
 
+def _on_pixels(stem: nn.Conv2d, images: Tensor) -> Tensor:
+    """Run a first layer for RGB on RGB or grey images, from 0 to 255."""
+    filters = stem.weight.sum(1, keepdim=True) if images.shape[1] == 1 else stem.weight
+    maps = conv2d((images - _MEAN) / _SPREAD, filters, None, stem.stride, stem.padding)
+    # With its channels last, a CPU trains a third faster.
+    return maps.contiguous(memory_format=torch.channels_last) if stem.training else maps
+
+
+def _normalised(channels: int) -> list[nn.Module]:
+    return [nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+
+
+def _dense(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False), *_normalised(outputs)]
+
+
 def _separable(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, inputs, kernel, padding=kernel // 2, groups=inputs, bias=False),
-        nn.BatchNorm2d(inputs),
-        nn.ReLU(inplace=True),
+        *_normalised(inputs),
         nn.Conv2d(inputs, outputs, 1, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
+        *_normalised(outputs),
     )
 
 

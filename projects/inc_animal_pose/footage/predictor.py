@@ -115,7 +115,9 @@ class FootagePredictor:
 
         def guess(box: NDArray[np.floating]) -> FoundPose:
             centre = complex(*(box[:2] + box[2:]) / 2)
-            tries = [self._settle(pyramid, Proposal(centre, 1j ** (i / 2)), length) for i in range(4)]
+            tries = [
+                self._settle(pyramid, Proposal(centre, 1j ** (i / 2)), length) for i in range(4)
+            ]
             return max(tries, key=lambda pose: pose.fit)
 
         return [chosen.get(row) or guess(box) for row, box in enumerate(boxes)]
@@ -137,7 +139,9 @@ class FootagePredictor:
         shift = abs(centre - pose.proposal.centre) / length
         if shift < _MOST_SHIFT and abs(heading - pose.proposal.heading) < _MOST_TURN:
             return pose
-        again = self._pose_animal(pyramid, replace(proposal, centre=centre, heading=heading), length)
+        again = self._pose_animal(
+            pyramid, replace(proposal, centre=centre, heading=heading), length
+        )
         return max(again, pose, key=lambda p: p.fit)
 
     def _pose_animal(self, pyramid: Pyramid, proposal: Proposal, length: float) -> FoundPose:
@@ -149,7 +153,9 @@ class FootagePredictor:
 
     def _pose(self, pyramid: Pyramid, transform: Similarity, proposal: Proposal) -> FoundPose:
         crop = pyramid.warp(transform, self.layout.crop_size, self.layout.background)
-        points, scores, presence, likeness, look = (x[0] for x in self.pose_network(_as_batch(crop)))
+        points, scores, presence, likeness, look = (
+            x[0] for x in self.pose_network(_as_batch(crop))
+        )
         in_frame = transform.undo(to_complex(points))
         return FoundPose(in_frame, scores, float(presence), likeness, look, proposal)
 

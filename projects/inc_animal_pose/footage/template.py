@@ -45,7 +45,9 @@ class Template:
         long_axis = np.exp(0.5j * np.angle((template.points**2).sum()))
         return cls(template.points / long_axis, template.weights)
 
-    def fit(self, poses: Points, trust: NDArray[np.floating] | float = 1.0) -> tuple[Points, Points]:
+    def fit(
+        self, poses: Points, trust: NDArray[np.floating] | float = 1.0
+    ) -> tuple[Points, Points]:
         """The centres and the unit headings that lay the template on (..., K) poses best.
 
         The poses are in the template's unit. `trust` weighs each of their points.
