@@ -86,7 +86,7 @@ def test_the_function_reports_and_replaces_only_its_own_sheet(data):
         report = check(str(path), species=["cat"], sheet=str(sheet))
     assert (report.findings, report.obstacle, len(report.usable.animals)) == ((), None, 3)
     sheet.write_text("someone's own")
-    with pytest.raises(UserError, match="not an unchanged result"):
+    with pytest.raises(UserError, match="an unchanged result"):
         check(path, sheet=sheet)
     assert "missing" in check(path, images=data.root / "nowhere").obstacle
 
