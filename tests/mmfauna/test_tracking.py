@@ -191,6 +191,23 @@ def test_names_hold_through_a_meeting_though_single_frames_err():
     assert given_to(live(predictions)[-50:], "individual") == {0: {"male"}, 1: {"female"}}
 
 
+def test_names_undo_a_swap_that_motion_never_noticed():
+    cues = noisy_likeness(["a", "b"])
+    frames = [[pose_at(90j * (n ^ (t >= 300)), n, **cues(n)) for n in (0, 1)] for t in range(600)]
+    results = list(assign_identities(shuffled(frames)))
+    assert given_to(results[:300] + results[320:], "individual") == {0: {"a"}, 1: {"b"}}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_names_that_are_guesses_do_not_overrule_motion(seed):
+    guesses = np.random.default_rng(seed).integers(2, size=(2, 40)).repeat(25, axis=1)
+    frames = [
+        [pose_at(90j * n, n, likeness={"a": -9 * g, "b": 9 * g - 9}) for n, g in enumerate(pair)]
+        for pair in guesses.T
+    ]
+    assert all(len(names) == 1 for names in given_to(assign_identities(shuffled(frames))).values())
+
+
 def test_named_animals_that_take_turns_keep_their_names():
     frames = []
     for number in (0, 1, 0):

@@ -106,7 +106,7 @@ def _chains(cutter: TrackletCutter, animals: int | None) -> list[Chain]:
         confidence *= 2  # Frames are far apart in time, so a pose that jumps is no less believed.
 
     def chains_for(names: list[str | None] | None) -> list[Chain]:
-        return join_tracklets(tracklets, confidence, cutter.linker, names)
+        return join_tracklets(cutter, confidence, names)
 
     if animals:
         return chains_for(_names(tracklets, min(animals, cutter.crowd), animals))

@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfauna.inference.link_costs import APPEARANCE_MEMORY, NEW_TRACK_COST, motion_costs
-from mmfauna.inference.linker import Linker
 from mmfauna.inference.tracker import PATIENCE
-from mmfauna.inference.tracklets import Tracklet
+from mmfauna.inference.tracklets import Tracklet, TrackletCutter
 
 _BEAM_WIDTH = 32
 _EMPTY = -1
@@ -42,20 +41,19 @@ class _Step(NamedTuple):
 
 
 def join_tracklets(
-    tracklets: Sequence[Tracklet],
+    cutter: TrackletCutter,
     confidence: np.ndarray,
-    linker: Linker,
     names: Sequence[str | None] | None,
 ) -> list[Chain]:
     """Join tracklets into chains, so that no two in a chain share a frame.
 
     Args:
+        cutter: Has the tracklets, and what it learned of their noise and looks.
         confidence: (tracklets,) how far each is believed to be an animal. 1 is usual.
-        linker: The one that made them, with what it learned of noise and appearance.
         names: A name or None for each animal of a fixed group. None where animals come and go.
     """
-    beam = _Beam(tracklets, linker, names)
-    order = sorted(tracklets, key=lambda t: (t.first.frame, -t.margin, -t.length))
+    beam = _Beam(cutter, names)
+    order = sorted(cutter.tracklets, key=lambda t: (t.first.frame, -t.margin, -t.length))
     steps = [beam.place(tracklet, confidence[tracklet.number]) for tracklet in order]
 
     choices, hypothesis = [], 0
@@ -78,16 +76,14 @@ def join_tracklets(
 class _Beam:
     """The hypotheses, best first. Arrays are (hypotheses, slots), and the looks have D more."""
 
-    def __init__(
-        self, tracklets: Sequence[Tracklet], linker: Linker, names: Sequence[str | None] | None
-    ) -> None:
-        self._tracklets, self._linker = tracklets, linker
+    def __init__(self, cutter: TrackletCutter, names: Sequence[str | None] | None) -> None:
+        tracklets = self._tracklets = cutter.tracklets
+        self._linker, self._name_trust = cutter.linker, cutter.names.trust
         self._is_fixed = names is not None
         self._names = list(names or [None])
-        self._by_look = linker.appearance.is_useful and all(
-            tracklet.first_look is not None for tracklet in tracklets
-        )
-        depth = np.size(tracklets[0].first_look) if self._by_look else 0  # type: ignore[arg-type]
+        looks = [tracklet.first_look for tracklet in tracklets if tracklet.first_look is not None]
+        self._by_look = self._linker.appearance.is_useful and len(looks) == len(tracklets)
+        depth = len(looks[0]) if self._by_look else 0
         # The entry after the last is the one that an empty slot reads.
         self._ends = np.array([tracklet.last.frame for tracklet in tracklets] + [-math.inf])
         self._totals = np.zeros(1)
@@ -149,7 +145,7 @@ class _Beam:
         if any(self._names) and tracklet.likeness:
             average = sum(tracklet.likeness.values()) / len(tracklet.likeness)
             sums = [tracklet.likeness.get(name or "", average) for name in self._names]
-            costs -= np.array(sums) / math.sqrt(tracklet.length) / 2
+            costs -= self._name_trust * np.array(sums) / math.sqrt(tracklet.length)
         # In a fixed group, looks say which animal it is, and never that it is none.
         return costs - costs.max() if self._is_fixed else costs
 

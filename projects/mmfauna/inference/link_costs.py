@@ -1,9 +1,10 @@
-"""What it costs to take a pose for an animal that was seen before, by motion and by appearance.
+"""What it costs to take a pose for an animal that was seen before, by motion and by its looks.
 
 Costs are negative log-likelihood ratios, so they add up. Points are complex numbers, x + iy.
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -115,3 +116,27 @@ class AppearanceModel:
         """The cost of each similarity for one pose. It is negative where they look alike."""
         costs = self._slope * (self._midpoint - similarities)
         return np.minimum(np.maximum(costs, -_MAX_APPEARANCE_COST), _MAX_APPEARANCE_COST)
+
+
+class NameTrust:
+    """Learns from a recording how far to believe the names that its poses look like.
+
+    Two animals in one frame can't have one name. A network that knows them seldom says that they
+    do, and one that guesses says so as often as chance has it.
+    """
+
+    def __init__(self) -> None:
+        self._votes: Counter[str] = Counter()
+        self._pairs = self._clashes = 0
+
+    def learn(self, names: Sequence[str]) -> None:
+        """Add the likeliest name of each pose in a frame."""
+        self._votes.update(names)
+        self._pairs += len(names) * (len(names) - 1)
+        self._clashes += sum(map(names.count, names)) - len(names)
+
+    @property
+    def trust(self) -> float:
+        """From nearly 0 to 1. It is 1 until there is something to go by."""
+        chance = sum(votes**2 for votes in self._votes.values()) / max(self._votes.total(), 1) ** 2
+        return max(1 - self._clashes / (chance * self._pairs + 5), 0.02)

@@ -69,7 +69,8 @@ def _peaks(
     times: np.ndarray, doubts: np.ndarray, usable: np.ndarray, apart: int, most: int
 ) -> list[int]:
     """The places of the most doubtful frames, with over `apart` frames from one to the next."""
-    free, peaks = usable.copy(), []
+    free = usable.copy()
+    peaks: list[int] = []
     # Equal doubts are taken in a fixed random order, so that they come from all over the footage.
     shuffled = np.random.default_rng(0).permutation(len(doubts))
     for place in np.lexsort((shuffled, -doubts)).tolist():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmfauna.inference.link_costs import APPEARANCE_MEMORY, Motion
-from mmfauna.inference.linker import SURE_MARGIN, Linker, Track
+from mmfauna.inference.link_costs import APPEARANCE_MEMORY, Motion, NameTrust
+from mmfauna.inference.linker import SURE_MARGIN, Link, Linker, Track
 from mmfauna.inference.tracker import MIN_LIKENESS
 from mmfauna.results import Pose
 
@@ -15,6 +15,8 @@ from mmfauna.results import Pose
 _PATIENCE = 10
 #: In body lengths: animals whose centres are nearer than this are in contact.
 _CONTACT = 0.7
+#: A track has changed its name once other names lead its own by this many poses.
+_NAME_CHANGE = 10
 
 
 @dataclass(eq=False, slots=True)
@@ -62,11 +64,13 @@ class TrackletCutter:
 
     def __init__(self) -> None:
         self.linker = Linker(_PATIENCE)
+        self.names = NameTrust()
         self.tracklets: list[Tracklet] = []
         self.numbers = array("i")
         self.crowd = self._latest_start = 0
         self._open: dict[Track, Tracklet] = {}
         self._present: set[Track] = set()
+        self._called: dict[Track, tuple[str, int]] = {}
 
     def add(self, poses: Sequence[Pose], frame: int) -> None:
         links = self.linker.link(poses, frame)
@@ -74,9 +78,11 @@ class TrackletCutter:
         # A track can slide on to a neighbour that is hidden. Only looks can put that right.
         has_looks = poses[0].likeness or self.linker.appearance.is_useful
         changed = present ^ self._present if has_looks else ()
+        is_renamed = self._follow_names(links)
         for pose, (track, margin) in links.items():
             if (
                 margin < SURE_MARGIN
+                or is_renamed
                 # What turned up while this animal was unseen may have been this animal.
                 or self._open[track].last.frame < self._latest_start
                 or any(_in_contact(track, other) for other in changed)
@@ -94,6 +100,27 @@ class TrackletCutter:
                 for track, tracklet in self._open.items()
                 if frame - track.motion.frame <= _PATIENCE
             }
+            self._called = {t: name for t, name in self._called.items() if t in self._open}
+
+    def _follow_names(self, links: dict[Pose, Link]) -> bool:
+        """Whether a track has come to look like another individual, as after an unnoticed swap."""
+        likeliest = {
+            link.track: max(pose.likeness, key=pose.likeness.__getitem__)
+            for pose, link in links.items()
+            if pose.likeness
+        }
+        if not likeliest:
+            return False
+        self.names.learn(list(likeliest.values()))
+        is_renamed = False
+        for track, name in likeliest.items():
+            own, against = self._called.get(track, (name, 0))
+            against = max(against - 1, 0) if name == own else against + 1
+            if against == _NAME_CHANGE:
+                own, against = name, 0
+                is_renamed |= track.length > 2 * _NAME_CHANGE
+            self._called[track] = own, against
+        return is_renamed
 
 
 def _in_contact(track: Track, other: Track) -> bool:
