@@ -6,6 +6,7 @@ kept, an ambiguous meeting is settled by what the animals look like after it.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmfauna.inference.link_costs import APPEARANCE_MEMORY, NEW_TRACK_COST, motion_costs
+from mmfauna.inference.linker import Track
 from mmfauna.inference.tracker import PATIENCE
 from mmfauna.inference.tracklets import Tracklet, TrackletCutter
 
@@ -86,6 +88,10 @@ class _Beam:
         depth = len(looks[0]) if self._by_look else 0
         # The entry after the last is the one that an empty slot reads.
         self._ends = np.array([tracklet.last.frame for tracklet in tracklets] + [-math.inf])
+        self._openings: dict[Track, list[Tracklet]] = defaultdict(list)
+        for tracklet in tracklets:
+            if tracklet.first.frame < tracklet.track.start + PATIENCE:
+                self._openings[tracklet.track].append(tracklet)
         self._totals = np.zeros(1)
         self._latest = np.full((1, len(self._names)), _EMPTY)
         self._looks = np.zeros((*self._latest.shape, depth), np.float32)
@@ -143,11 +149,22 @@ class _Beam:
             per_pose = self._linker.appearance.costs(self._looks @ (tracklet.first_look / count))
             costs += per_pose * np.sqrt(np.minimum(self._look_counts, count)) / 2
         if any(self._names) and tracklet.likeness:
-            average = sum(tracklet.likeness.values()) / len(tracklet.likeness)
-            sums = [tracklet.likeness.get(name or "", average) for name in self._names]
-            costs -= self._name_trust * np.array(sums) / math.sqrt(tracklet.length)
+            own = self._name_costs([tracklet])
+            if (empty := self._latest == _EMPTY).any():
+                # An animal's first tracklet may be too short to name it, so its track's start does.
+                own = np.where(empty, self._name_costs(self._openings[tracklet.track]), own)
+            costs += own
         # In a fixed group, looks say which animal it is, and never that it is none.
         return costs - costs.max() if self._is_fixed else costs
+
+    def _name_costs(self, tracklets: list[Tracklet]) -> np.ndarray:
+        """(slots,) at most 0, for tracklets of one animal. A slot with no name is average."""
+        sums = np.zeros(len(self._names))
+        for likeness in (tracklet.likeness for tracklet in tracklets if tracklet.likeness):
+            average = sum(likeness.values()) / len(likeness)
+            sums += [likeness.get(name or "", average) for name in self._names]
+        poses = sum(tracklet.length for tracklet in tracklets)
+        return self._name_trust * (sums.min() - sums) / math.sqrt(poses)
 
     def _remember_look(self, tracklet: Tracklet, parents: np.ndarray, slots: np.ndarray) -> None:
         assert tracklet.first_look is not None
