@@ -97,7 +97,7 @@ def fastpose(trial: Trial) -> Figures:
 
 
 def detector(trial: Trial, features: str) -> Figures:
-    count = 4 if trial.small else 20
+    count = 6 if trial.small else 20
     labels, model = write_lookalikes(trial.folder / "images", count), trial.folder / "d.safetensors"
     options: dict[str, Any] = {}
     if features == "dinov2":

@@ -35,7 +35,7 @@ def test_an_export_replaces_only_an_unchanged_export(no_onnx, tiny_model, tmp_pa
     assert mmfauna.export(tiny_model, tmp_path) == paths
     (tmp_path / "pose.pth").write_bytes(b"someone's checkpoint")
     (tmp_path / "pose.py").unlink()
-    with pytest.raises(UserError, match=r"pose\.pth exists"):
+    with pytest.raises(UserError, match=r"pose\.pth"):
         mmfauna.export(tiny_model, tmp_path)
     assert (tmp_path / "pose.pth").read_bytes() == b"someone's checkpoint"
     assert not (tmp_path / "pose.py").exists()

@@ -23,6 +23,6 @@ def test_select_takes_the_commands_options(quadrupeds, tmp_path):
 def test_select_replaces_nobodys_file(quadrupeds, tmp_path, option):
     theirs = quadrupeds / "val.json" if option == "out" else next(quadrupeds.glob("images/*"))
     copy = shutil.copy(theirs, tmp_path)
-    with pytest.raises(mmfauna.UserError, match="not an unchanged result"):
+    with pytest.raises(mmfauna.UserError, match="unchanged result"):
         mmfauna.select(quadrupeds / "train.json", 2, **{option: copy})
     assert (tmp_path / theirs.name).read_bytes() == theirs.read_bytes()

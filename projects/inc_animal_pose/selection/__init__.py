@@ -1,10 +1,9 @@
 """Choosing exemplars: arrays in, row indices out. Nothing here loads torch or MMEngine."""
 
-from .baselines import herding, nearest_to_mean, random_subset
+from .baselines import greedy_balance, herding, nearest_to_mean, random_subset, reservoir
 from .kdpp import default_gamma, rbf_kdpp
 from .linear import clustered_kdpp
-from .poses import pose_features
-from .streams import greedy_balance, reservoir
+from .rows import pose_features
 
 __all__ = [
     "clustered_kdpp",

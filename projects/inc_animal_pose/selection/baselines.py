@@ -1,4 +1,12 @@
-"""The selectors that the paper compares k-DPP with. Each returns `k` rows in the order picked."""
+"""The selectors that the paper compares k-DPP with.
+
+The first three return `k` rows in the order picked. The last two see each animal once, in a stream,
+and ignore its pose. They number the `stored` animals first and the arriving ones after them, and
+return the numbers of those that the memory holds at the end.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,3 +40,41 @@ def herding(features: ArrayLike, k: int) -> Indices:
         drift += offsets[best]
         norms[best] = np.inf
     return order[picks]
+
+
+def reservoir(stored: int, arriving: int, seen: int, size: int, seed: int = 0) -> Indices:
+    """Reservoir sampling, as in DER++: all animals so far are equally likely to be held.
+
+    `seen` counts the animals that arrived earlier, of which `stored` remain.
+    """
+    rng = np.random.default_rng(seed)
+    held = rng.permutation(stored)[:size].tolist()
+    for count in range(arriving):
+        if len(held) < size:
+            held.append(stored + count)
+        elif (slot := rng.integers(seen + count + 1)) < size:
+            held[slot] = stored + count
+    return np.sort(np.array(held, dtype=np.intp))
+
+
+def greedy_balance(
+    stored: Sequence[str], arriving: Sequence[str], size: int, seed: int = 0
+) -> Indices:
+    """GDumb's sampler, given each animal's species. The new animals arrive in a random order.
+
+    While there is room every animal is held. After that, one is held only if its species has less
+    than an equal share, and it displaces a random animal of the largest species.
+    """
+    rng = np.random.default_rng(seed)
+    species = [*stored, *arriving]
+    held: dict[str, list[int]] = defaultdict(list)
+    arrivals = len(stored) + rng.permutation(len(arriving))
+    for count, index in enumerate([*range(len(stored)), *arrivals]):
+        own = held[species[index]]
+        if count >= size:
+            if len(own) >= size / len(held):
+                continue
+            largest = max(held.values(), key=len)
+            largest.pop(rng.integers(len(largest)))
+        own.append(index)
+    return np.array(sorted(index for group in held.values() for index in group), dtype=np.intp)
