@@ -55,9 +55,6 @@ class ScoredAnimal:
         return self.distances < PCK_THRESHOLD * (self.box[2:] - self.box[:2]).max()
 
 
-Answer = ScoredAnimal
-
-
 @dataclass(frozen=True)
 class Extra:
     """A predicted animal that matches no labelled one, and its mean keypoint score."""
@@ -155,10 +152,6 @@ def pooled_pck(animals: Sequence[ScoredAnimal]) -> float:
     """The percentage of all labelled points that are correct."""
     correct = sum(int(animal.correct.sum()) for animal in animals)
     return 100 * correct / sum(int(animal.labelled.sum()) for animal in animals)
-
-
-def pck(animals: Sequence[ScoredAnimal]) -> tuple[float]:
-    return (pooled_pck(animals),)
 
 
 def oks_ap(

@@ -56,7 +56,9 @@ def _angles(height: int, width: int, device: torch.device) -> torch.Tensor:
     """(H * W, 16): each cell's x and y, from -1 to 1, at eight frequencies."""
     ys, xs = ((torch.arange(n, device=device) + 0.5) * 2 / n - 1 for n in (height, width))
     places = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), 2).view(-1, 2, 1)
-    return (places * 0.6 * 1.6 ** torch.arange(_HEAD_WIDTH // 4, device=device)).flatten(1)
+    # Older ONNX exporters take a power with whole exponents for a whole number.
+    exponents = torch.arange(_HEAD_WIDTH // 4, dtype=torch.float32, device=device)
+    return (places * 0.6 * 1.6**exponents).flatten(1)
 
 
 def _rotate(vectors: torch.Tensor, angles: torch.Tensor) -> torch.Tensor:

@@ -51,10 +51,6 @@ class ModelFolder:
     def describe(self, name: str = PHOTO) -> Description:
         return self.network(name).description
 
-    def reading(self, name: str = PHOTO) -> AbstractContextManager[Network]:
-        """See `Network.reading`."""
-        return self.network(name).reading()
-
     def locked(self) -> AbstractContextManager[None]:
         """Be the only writer, waiting for any other."""
         if self.path.is_file():
