@@ -23,7 +23,7 @@ from inc_animal_pose.storage.network import (
 )
 from mmfauna.pose.scoring import Outcome, on_known_keypoints, predict_labelled
 from mmfauna_data.errors import UserError
-from mmfauna_data.labels import Labels, Skeleton
+from mmfauna_data.labels import Animal, Labels, Skeleton
 from mmfauna_data.progress import notice
 from mmfauna_runtime.running import build_runner
 
@@ -113,7 +113,8 @@ class LearningStep:
 
     def _unseen(self, labels: Labels, start: Learned) -> Labels:
         """A few pictures of each species, among those with labels that are new or corrected."""
-        scorable, animals = as_scored(labels, start.description.needs_boxes), []
+        scorable = as_scored(labels, start.description.needs_boxes)
+        animals: list[Animal] = []
         for name in scorable.species:
             own, seen = scorable.of_species([name]), set(start.label_digests.get(name, ()))
             new = {a.picture for a in own.animals if label_digest(a) not in seen}
