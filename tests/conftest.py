@@ -88,6 +88,7 @@ def forked():
     """Starts a function in a one-thread copy of this process, which has its imports already."""
     import multiprocessing
 
+    import cv2
     import torch
 
     def start(function, *args, **kwargs):
@@ -96,7 +97,11 @@ def forked():
             function(*args, **kwargs)
 
         process = multiprocessing.get_context("fork").Process(target=run)
+        # OpenCV's threads do not survive a fork, and the copy would wait for them. This ends them.
+        threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)
         process.start()
+        cv2.setNumThreads(threads)
         return process
 
     if torch.cuda.is_available():
