@@ -46,9 +46,12 @@ class RunnerAdapter(Runner):
         device: Where the model is.
     """
 
+    model: Any
+    param_schedulers: Any
+    _train_loop: Any
+    _train_dataloader: Any
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._train_loop: Any
-        self._train_dataloader: Any
         self._state = ProcessState()
         self._overflows = 0
         self.device = torch.device("cpu")

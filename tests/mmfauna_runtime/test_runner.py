@@ -89,8 +89,13 @@ def test_mixed_precision_on_a_cpu_is_bfloat16(pose_config, tmp_path, method):
     amp = {"optim_wrapper.type": "AmpOptimWrapper", "optim_wrapper.loss_scale": "dynamic"}
     runner = build_runner(pose_config(tmp_path, **amp, **{"train_cfg.method.type": method}), "cpu")
     seen = set()
-    runner.model.head.project.register_forward_hook(lambda *call: seen.add(call[-1].dtype))
-    runner.train()
+
+    def note(module, inputs, output):
+        if isinstance(module, torch.nn.Linear):
+            seen.add(output.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        runner.train()
     assert seen == {torch.bfloat16, torch.float32}  # Training, and validation.
     assert all(w.dtype == torch.float32 and w.isfinite().all() for w in runner.model.parameters())
 
