@@ -38,5 +38,4 @@ default_hooks = dict(
     memory=dict(
         type="ExemplarMemoryHook", size=200, selector=dict(type="RBFKDPP", completeness=2.0)
     ),
-    visualization=None,
 )

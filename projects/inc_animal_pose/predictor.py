@@ -12,9 +12,7 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
-from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
-from mmpose.registry import MODELS
 from numpy.typing import NDArray
 
 from inc_animal_pose.datasets.crop import Window
@@ -23,7 +21,7 @@ from inc_animal_pose.models.resize_head import fitted_test_cfg
 from inc_animal_pose.registry import register
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.network import Network
-from inc_animal_pose.storage.weights import read_weights, stored_model
+from inc_animal_pose.storage.weights import load_estimator, stored_model
 from mmfauna_runtime.devices import choose_device
 
 Images = Sequence[NDArray[np.uint8]]
@@ -63,13 +61,10 @@ class PosePredictor:
         with network.reading(), DefaultScope.overwrite_default_scope("mmpose"):
             model, loader = stored_model(network), description.recipe["val_dataloader"]
             self.config = Config({"model": model, "test_dataloader": loader})
-            self.estimator = revert_sync_batchnorm(MODELS.build(self.config.model))
-            read_weights(self.estimator, network)
             self._pipeline = Compose(loader["dataset"]["pipeline"])
             self.resolution = resolution(loader["dataset"]["pipeline"])
         self.transforms = self._pipeline.transforms
-        self.estimator.to(self.device)
-        self.estimator.eval()
+        self.estimator = load_estimator(network).to(self.device)
         self.skeleton = description.common_skeleton
         self.species = tuple(description.species)
         self.framing = {name: facts.framing for name, facts in description.species.items()}

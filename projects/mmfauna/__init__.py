@@ -11,11 +11,17 @@ if TYPE_CHECKING:
     from mmfauna.detection import open_detector as open_detector
     from mmfauna.detection.learn import learn_detector as learn_detector
     from mmfauna.inference.finders.search import Search as Search
+    from mmfauna.inference.folder import predict_folder as predict_folder
+    from mmfauna.inference.live import LiveTracker as LiveTracker
     from mmfauna.inference.predict import predict as predict
     from mmfauna.inference.suggest import suggest as suggest
+    from mmfauna.pose.check import check as check
     from mmfauna.pose.evaluate import evaluate as evaluate
     from mmfauna.pose.export import export as export
     from mmfauna.pose.info import info as info
+    from mmfauna.pose.info import prune as prune
+    from mmfauna.pose.info import remove_species as remove_species
+    from mmfauna.pose.info import rename_species as rename_species
     from mmfauna.pose.info import restore as restore
     from mmfauna.pose.learn import learn as learn
     from mmfauna.pose.select import select as select
@@ -23,8 +29,10 @@ if TYPE_CHECKING:
     from mmfauna_data.labels import read_labels as read_labels
 
 _HOMES = {
+    "LiveTracker": "mmfauna.inference.live",
     "Search": "mmfauna.inference.finders.search",
     "UserError": "mmfauna_data.errors",
+    "check": "mmfauna.pose.check",
     "detect": "mmfauna.detection",
     "evaluate": "mmfauna.pose.evaluate",
     "export": "mmfauna.pose.export",
@@ -33,7 +41,11 @@ _HOMES = {
     "learn_detector": "mmfauna.detection.learn",
     "open_detector": "mmfauna.detection",
     "predict": "mmfauna.inference.predict",
+    "predict_folder": "mmfauna.inference.folder",
+    "prune": "mmfauna.pose.info",
     "read_labels": "mmfauna_data.labels",
+    "remove_species": "mmfauna.pose.info",
+    "rename_species": "mmfauna.pose.info",
     "restore": "mmfauna.pose.info",
     "select": "mmfauna.pose.select",
     "suggest": "mmfauna.inference.suggest",

@@ -12,6 +12,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
 from mmfauna_data.depth import Scale
+from mmfauna_data.images import to_grey
 
 _PLANAR_YUV = {f"yuv{j}{layout}p" for j in ("", "j") for layout in (411, 420, 422, 440, 444)}
 #: FFmpeg's colour spaces whose luma weighs red, green and blue as grey images do (BT.601).
@@ -60,7 +61,7 @@ class Decoded:
                 return self._upright(luma.copy())
             gain = 255 / 219  # Video's black is 16, and its white 235.
             return self._upright(cv2.addWeighted(luma, gain, luma, 0, -16 * gain))
-        return np.asarray(cv2.cvtColor(self.rgb(), cv2.COLOR_RGB2GRAY), np.uint8)
+        return to_grey(self.rgb())
 
     def _upright(self, pixels: np.ndarray) -> NDArray[np.uint8]:
         return np.ascontiguousarray(np.rot90(pixels, self.turns) if self.turns else pixels)

@@ -12,6 +12,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mmfauna_data.images import to_grey
+
 _THUMBNAIL_SIDE = 32
 _DETAIL_SIDE = 64
 #: JPEG stores the mean of each block of this side almost exactly, whatever else it loses.
@@ -45,7 +47,7 @@ class Fingerprint:
     @classmethod
     def of(cls, pixels: NDArray[np.uint8]) -> "Fingerprint":
         """From RGB (H, W, 3) or grey (H, W)."""
-        grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        grey = pixels if pixels.ndim == 2 else to_grey(pixels)
         height, width = grey.shape
         thumbnail = cv2.resize(grey, (_THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)
         padded = cv2.copyMakeBorder(

@@ -9,7 +9,6 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +16,7 @@ from mmfauna_data import video
 from mmfauna_data.conversion import Decoded
 from mmfauna_data.cores import usable_cores
 from mmfauna_data.errors import UserError
-from mmfauna_data.images import find_images
+from mmfauna_data.images import find_images, to_grey
 from mmfauna_data.paths import files_below
 from mmfauna_data.pictures import Picture, VideoFrame, read_pictures
 from mmfauna_data.progress import notice
@@ -43,14 +42,16 @@ class Frame:
     @cached_property
     def pixels(self) -> NDArray[np.uint8]:
         """RGB, (H, W, 3)."""
-        return self.image.rgb() if isinstance(self.image, Decoded) else self.image
+        if isinstance(self.image, Decoded):
+            return self.image.rgb()
+        return np.dstack([self.image] * 3) if self.image.ndim == 2 else self.image
 
     @cached_property
     def grey(self) -> NDArray[np.uint8]:
         """The grey of `pixels`, (H, W). For most video it costs far less than they do."""
         if isinstance(self.image, Decoded):
             return self.image.grey()
-        return np.asarray(cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY), np.uint8)
+        return self.image if self.image.ndim == 2 else to_grey(self.image)
 
     @property
     def number(self) -> int | None:

@@ -189,6 +189,11 @@ def _stack_scale(path: Path, modified: int) -> Scale:
     return Scale.of(samples)
 
 
+def to_grey(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """From (H, W, 3) to (H, W)."""
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+
+
 def frame_box(pixels: np.ndarray) -> np.ndarray:
     """The box of a whole image, from its first pixel to its last."""
     return np.array([0, 0, pixels.shape[1] - 1, pixels.shape[0] - 1], np.float32)

@@ -18,7 +18,7 @@ from mmfauna_data.conversion import Decoded
 from mmfauna_data.cores import usable_cores
 from mmfauna_data.errors import UserError
 from mmfauna_data.fingerprint import Fingerprint
-from mmfauna_data.images import image_size, read_image
+from mmfauna_data.images import image_size, read_image, to_grey
 from mmfauna_data.packages import is_package, read_package
 from mmfauna_data.progress import progress
 from mmfauna_data.video import open_video
@@ -177,7 +177,7 @@ def _is_summarised(picture: Picture) -> bool:
 
 
 def _summarise(pixels: NDArray[np.uint8]) -> tuple[Fingerprint, NDArray[np.uint8]]:
-    grey = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.uint8)
+    grey = to_grey(pixels)
     thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)
     return Fingerprint.of(grey), np.asarray(thumbnail, np.uint8)
 

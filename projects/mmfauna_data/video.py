@@ -17,7 +17,6 @@ from mmfauna_data import images
 from mmfauna_data.conversion import Decoded, deep_values, is_deep, quarter_turns
 from mmfauna_data.decoding import FullDecoding, PacketIndex, open_stream
 from mmfauna_data.depth import Scale, sample_numbers
-from mmfauna_data.video_writer import writing_video  # noqa: F401
 
 SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mj2", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv"}

@@ -15,19 +15,19 @@ from mmpose.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from inc_animal_pose.footage.geometry import to_grey, to_xy
+from inc_animal_pose.footage.geometry import to_xy
 from inc_animal_pose.footage.graphs import LocatorGraph, PoseGraph
 from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.onnx_runtime import LAYOUT_FILE, LOCATOR_FILE, POSE_FILE
 from inc_animal_pose.footage.predictor import FootagePredictor, Network
 from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
-
+from mmfauna_data.images import to_grey
 from mmfauna_runtime.onnx_export import to_onnx
 
 
 @MODELS.register_module()
 class FootagePreprocessor(BaseDataPreprocessor):
-    """Stacks each of a training batch's named arrays. Whole pictures to predict stay as they are."""
+    """Stacks a training batch's named arrays. Whole pictures to predict stay as they are."""
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         if not training:
@@ -110,7 +110,7 @@ class FootageEstimator(BasePoseEstimator):
         (folder / LAYOUT_FILE).write_text(self.layout.to_json(), encoding="ascii")
         width, height = self.layout.crop_size
         crops = torch.zeros(1, 3 if self.layout.colour else 1, height, width)
-        names = ["points", "scores", "presence", "likeness", "appearance"]
+        names = ["points", "scores", "fit", "likeness", "appearance"]
         graph = PoseGraph(self.backbone, self.head, self.layout)
         (folder / POSE_FILE).write_bytes(to_onnx(graph, {"images": crops}, names))
         if self.layout.locator_length is not None:
@@ -123,7 +123,7 @@ class FootageEstimator(BasePoseEstimator):
 
         @torch.inference_mode()
         def run(images: np.ndarray) -> list[np.ndarray]:
-            outputs = graph.eval()(torch.from_numpy(images).to(device))
+            outputs = graph.eval()(torch.tensor(images, device=device).float())
             return [output.float().cpu().numpy() for output in outputs]
 
         return run

@@ -28,11 +28,7 @@ def to_complex(xy: NDArray[np.floating]) -> Points:
 
 def to_xy(points: Points) -> NDArray[np.float32]:
     """As (..., 2) coordinates."""
-    return np.stack([points.real, points.imag], axis=-1).astype(np.float32)
-
-
-def to_grey(rgb: Image) -> Image:
-    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+    return np.array(points, np.complex64, order="C")[..., None].view(np.float32)
 
 
 def centre_of(size: Size) -> complex:

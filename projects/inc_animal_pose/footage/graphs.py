@@ -10,7 +10,7 @@ from inc_animal_pose.models.codec import SoftmaxHeatmap
 
 #: The networks are surer of a point than they are right. This power of their probability brings
 #: the boundary between good points and hidden ones to the usual --min-score of 0.3.
-_SHARPENING = 1.3
+_SHARPENING = 1.4
 
 
 def crop_codec(layout: Layout) -> SoftmaxHeatmap:
@@ -43,10 +43,11 @@ class PoseGraph(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         outputs = self.head(self.backbone(images))
         points, placed = self.codec.locate(outputs["heatmaps"])
+        scores = (placed.clamp(0, 1) * outputs["visibility"].sigmoid()) ** _SHARPENING
         return (
             points,
-            (placed.clamp(0, 1) * outputs["visibility"].sigmoid()) ** _SHARPENING,
-            outputs["presence"].sigmoid(),
+            scores,
+            outputs["presence"].sigmoid() * scores.mean(1).sqrt(),
             outputs["individuals"][:, : self.individuals].log_softmax(1),
             nn.functional.normalize(outputs["appearance"]),
         )

@@ -19,6 +19,7 @@ from inc_animal_pose.footage.layout import STRIDE
 
 #: The spread of the heat, in animal lengths.
 _SPREAD = 0.11
+_NEIGHBOURHOOD = np.ones((3, 3), np.uint8)
 _FIRST_CENTRE = (STRIDE - 1) / 2 * (1 + 1j)
 
 
@@ -52,9 +53,10 @@ def encode_maps(centres: Points, headings: Points, side: int, length: float) -> 
 def decode_maps(maps: NDArray[np.float32], least_heat: float) -> list[Proposal]:
     """A proposal at each peak of the heat in (7, H, W) maps, hottest first."""
     heat = maps[0]
-    is_peak = (heat >= least_heat) & (heat == cv2.dilate(heat, np.ones((3, 3), np.uint8)))
+    is_peak = heat >= np.maximum(cv2.dilate(heat, _NEIGHBOURHOOD), least_heat)
     proposals = []
-    for row, column in np.argwhere(is_peak).tolist():
+    for cell in np.flatnonzero(is_peak).tolist():
+        row, column = divmod(cell, heat.shape[1])
         peak, *parts = maps[:, row, column].tolist()
         way, heading, doubled = (complex(*parts[i : i + 2]) for i in (0, 2, 4))
         axis = (doubled / abs(doubled)) ** 0.5 if doubled else 1

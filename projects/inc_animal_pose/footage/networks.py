@@ -97,11 +97,11 @@ class AlignedCropHead(nn.Module):
         heatmaps = heatmaps + self.across_y(mass.sum(3))[..., None]
         pooled = torch.cat([coarse.mean((2, 3)), _middle_mean(coarse)], dim=1)
         # A softmax ignores how high a heatmap is, so its height is free to say what was seen.
-        height = heatmaps.flatten(2).logsumexp(2)
+        height = heatmaps.amax((2, 3))
         return {
             "heatmaps": heatmaps,
             "drafts": drafts,
-            "visibility": self.visibility(pooled) + height / 2 - 4,
+            "visibility": self.visibility(pooled) + height / 2 - 3,
             "presence": self.presence(pooled)[:, 0],
             "individuals": self.individuals(pooled),
             "appearance": appearance,

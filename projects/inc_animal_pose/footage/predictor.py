@@ -16,19 +16,21 @@ from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.locator_maps import Proposal, decode_maps
 from mmfauna_data.boxes import box_around, box_iou
 
-#: A network, from (B, C, H, W) float32 images to its outputs.
-Network = Callable[[NDArray[np.float32]], Sequence[Any]]
+#: A network, from (B, C, H, W) images to its outputs.
+Network = Callable[[NDArray[np.uint8]], Sequence[Any]]
 
 #: The pose network looks at proposals with this much heat.
 LEAST_HEAT = 0.2
 #: By default, an animal is kept if its `score` is this high.
-THRESHOLD = 0.4
-#: An animal that is this sure needs no second opinion.
-SURE = 0.8
-#: Two poses are of one animal if their points are typically this near, in animal lengths.
+THRESHOLD = 0.3
+#: A crop is also tried backwards unless its fit and its head's certainty are this high.
+SURE, SURE_OF_HEAD = 0.65, 0.4
+#: It is tried crosswise too if its fit is still this far below the locator's heat.
+POOR_FIT = 0.5
+#: Two poses are of one animal if most of their points are this near, in animal lengths.
 SAME_ANIMAL = 0.15
 #: A crop is cut again if its pose lies further off the template than this, in lengths and radians.
-_MOST_SHIFT, _MOST_TURN = 0.08, 0.3
+MOST_SHIFT, MOST_TURN = 0.08, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class FoundPose:
     Attributes:
         points: (K,) as complex numbers.
         scores: (K,) from 0 to 1, that each point can be seen and is well placed.
-        presence: From 0 to 1, that there is an animal in its crop.
+        fit: From 0 to 1, how well an animal lay in its crop.
         likeness: (I,) the log-probability of each of the layout's individuals.
         appearance: (D,) of length 1.
         proposal: What its crop was cut by.
@@ -46,7 +48,7 @@ class FoundPose:
 
     points: Points
     scores: NDArray[np.float32]
-    presence: float
+    fit: float
     likeness: NDArray[np.float32]
     appearance: NDArray[np.float32]
     proposal: Proposal
@@ -54,12 +56,7 @@ class FoundPose:
     @property
     def score(self) -> float:
         """From 0 to 1, that this is an animal: the geometric mean of both networks' opinions."""
-        return (self.presence * self.proposal.heat) ** 0.5
-
-    @property
-    def fit(self) -> float:
-        """How well the crop suited the pose network, for choosing between crops of one animal."""
-        return self.presence * (1 + float(self.scores.mean())) / 2
+        return (self.fit * self.proposal.heat) ** 0.5
 
     @property
     def box(self) -> NDArray[np.float32]:
@@ -85,8 +82,8 @@ class FootagePredictor:
             poses = [self._settle(pyramid, proposal, length) for proposal in proposals]
         kept: list[FoundPose] = []
         for pose in sorted(poses, key=lambda pose: -pose.score):
-            gaps = (np.median(abs(pose.points - other.points)) for other in kept)
-            if pose.score >= threshold and all(gap > SAME_ANIMAL * length for gap in gaps):
+            near = (abs(pose.points - other.points) <= SAME_ANIMAL * length for other in kept)
+            if pose.score >= threshold and all(2 * own.sum() <= len(own) for own in near):
                 kept.append(pose)
         return kept
 
@@ -101,7 +98,7 @@ class FootagePredictor:
         return max(results, key=lambda result: sum((p.score * p.fit) ** 2 for p in result[0]))
 
     def in_boxes(self, image: Image, boxes: NDArray[np.floating]) -> list[FoundPose]:
-        """A pose for each of (N, 4) boxes: an animal that is found there, or else the best guess."""
+        """A pose for each of (N, 4) boxes: an animal found there, or else the best guess."""
         if self.locator is None:
             return [self._pose_frame(Pyramid(image))] * len(boxes)
         found, length = self.find_at_any_zoom(image)
@@ -118,7 +115,7 @@ class FootagePredictor:
             tries = [
                 self._settle(pyramid, Proposal(centre, 1j ** (i / 2)), length) for i in range(4)
             ]
-            return max(tries, key=lambda pose: pose.fit)
+            return max(tries, key=_fit)
 
         return [chosen.get(row) or guess(box) for row, box in enumerate(boxes)]
 
@@ -130,19 +127,25 @@ class FootagePredictor:
         return [replace(p, centre=complex(transform.undo(p.centre))) for p in proposals]
 
     def _settle(self, pyramid: Pyramid, proposal: Proposal, length: float) -> FoundPose:
-        """The pose at a proposal. A doubtful one is tried backwards, and a crooked one again."""
+        """The pose at a proposal. A doubtful one is tried turned, and a crooked one again."""
+
+        def turned(turn: complex) -> FoundPose:
+            other = replace(proposal, heading=turn * proposal.heading)
+            return self._pose_animal(pyramid, other, length)
+
         pose = self._pose_animal(pyramid, proposal, length)
-        if pose.presence < SURE or proposal.head_certainty < 0.5:
-            backwards = replace(proposal, heading=-proposal.heading)
-            pose = max(pose, self._pose_animal(pyramid, backwards, length), key=lambda p: p.fit)
+        if pose.fit < SURE or proposal.head_certainty < SURE_OF_HEAD:
+            pose = max(pose, turned(-1), key=_fit)
+        if pose.fit < POOR_FIT * proposal.heat:
+            pose = max(pose, turned(1j), turned(-1j), key=_fit)
         centre, heading = map(complex, self.layout.place(pose.points, length, pose.scores))
         shift = abs(centre - pose.proposal.centre) / length
-        if shift < _MOST_SHIFT and abs(heading - pose.proposal.heading) < _MOST_TURN:
+        if shift < MOST_SHIFT and abs(heading - pose.proposal.heading) < MOST_TURN:
             return pose
         again = self._pose_animal(
             pyramid, replace(proposal, centre=centre, heading=heading), length
         )
-        return max(again, pose, key=lambda p: p.fit)
+        return max(again, pose, key=_fit)
 
     def _pose_animal(self, pyramid: Pyramid, proposal: Proposal, length: float) -> FoundPose:
         transform = self.layout.animal_to_crop(proposal.centre, proposal.heading, length)
@@ -153,13 +156,15 @@ class FootagePredictor:
 
     def _pose(self, pyramid: Pyramid, transform: Similarity, proposal: Proposal) -> FoundPose:
         crop = pyramid.warp(transform, self.layout.crop_size, self.layout.background)
-        points, scores, presence, likeness, look = (
-            x[0] for x in self.pose_network(_as_batch(crop))
-        )
+        points, scores, fit, likeness, look = (x[0] for x in self.pose_network(_as_batch(crop)))
         in_frame = transform.undo(to_complex(points))
-        return FoundPose(in_frame, scores, float(presence), likeness, look, proposal)
+        return FoundPose(in_frame, scores, float(fit), likeness, look, proposal)
 
 
-def _as_batch(image: Image) -> NDArray[np.float32]:
+def _fit(pose: FoundPose) -> float:
+    return pose.fit
+
+
+def _as_batch(image: Image) -> NDArray[np.uint8]:
     """(1, C, H, W)."""
-    return np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1)[None], np.float32)
+    return np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1)[None])

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from inc_animal_pose.datasets.crop import Crop, crop_each, encode_picture
-from inc_animal_pose.footage.geometry import Image, Points, Pyramid, spans, to_complex, to_grey
+from inc_animal_pose.footage.geometry import Image, Points, Pyramid, spans, to_complex
 from inc_animal_pose.footage.layout import Camera
 from mmfauna_data.fingerprint import Fingerprint
+from mmfauna_data.images import to_grey
 from mmfauna_data.labels import Animal, Labels, Picture
 from mmfauna_data.labels.split import place_in_video
 
@@ -95,7 +96,7 @@ class Scene:
         return self.crop.scale or 1.0
 
     def length_under(self, cameras: Sequence[Camera]) -> float:
-        """An animal's length in the stored image, by the first of `cameras` that is like its own."""
+        """An animal's length in the stored image, by the first of `cameras` like its own."""
         return next(filter(self.camera.resembles, cameras)).animal_length * self.scale
 
     def pixels(self, colour: bool) -> Image:

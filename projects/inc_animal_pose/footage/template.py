@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from inc_animal_pose.footage.geometry import Points
 
 _ROUNDS = 10
+_MOST_POSES = 500
 _TINY = 1e-9
 
 
@@ -35,12 +36,12 @@ class Template:
         labelled = np.isfinite(poses)
         counts = labelled.sum(axis=0).clip(1)
         fullest = labelled.sum(axis=1).argmax()
-        template = cls(np.nan_to_num(poses[fullest]), labelled[fullest].astype(float))
+        template = cls(np.nan_to_num(poses[fullest]), labelled[fullest] * _rigidity(poses))
         for _ in range(_ROUNDS):
             aligned = template.align(poses)
             mean = np.nansum(aligned, axis=0) / counts
             variances = np.nansum(abs(aligned - mean) ** 2, axis=0) / counts
-            weights = labelled.any(axis=0) / (variances + np.median(variances) / 2 + _TINY)
+            weights = labelled.any(axis=0) * _inverse(variances)
             template = cls(mean - np.average(mean, weights=weights), weights / weights.sum())
         long_axis = np.exp(0.5j * np.angle((template.points**2).sum()))
         return cls(template.points / long_axis, template.weights)
@@ -64,3 +65,17 @@ class Template:
         """(N, K) poses, each moved and turned onto the template."""
         centres, headings = self.fit(poses)
         return (poses - centres[:, None]) / headings[:, None]
+
+
+def _rigidity(poses: Points) -> NDArray[np.float64]:
+    """(K,) first weights, which need no alignment: how steady each point's distances to others are.
+
+    From equal weights, a long tail would turn the fit by its leverage, and then seem steady.
+    """
+    distances = np.ma.masked_invalid(abs(poses[:_MOST_POSES, :, None] - poses[:_MOST_POSES, None]))
+    return _inverse(np.ma.median(distances.var(axis=0), axis=1).filled(1))
+
+
+def _inverse(variances: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Weights by inverse variance, with a floor so that no single point decides a fit."""
+    return 1 / (variances + np.median(variances) / 2 + _TINY)

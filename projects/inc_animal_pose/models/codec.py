@@ -69,16 +69,18 @@ class SoftmaxHeatmap(BaseKeypointCodec):
         mass = logits.float().flatten(2).softmax(2).view(logits.shape)
 
         def kernel(offsets: torch.Tensor) -> torch.Tensor:
-            return torch.exp(-0.5 * (offsets / self.bandwidth) ** 2)
+            return (offsets.square() * (-0.5 / self.bandwidth**2)).clamp(min=-30).exp()
 
         # Start at the peak of the smoothed map, and refine it by mean shift.
         smoothed = kernel(ys[:, None] - ys) @ mass @ kernel(xs[:, None] - xs)
         peak = smoothed.flatten(2).argmax(2)
         x, y = xs[peak % len(xs)][..., None], ys[peak // len(xs)][..., None]
         for _ in range(_MEAN_SHIFTS):
-            near = mass * kernel(ys - y)[..., None] * kernel(xs - x)[..., None, :]
-            near = near / near.sum((2, 3), keepdim=True)
-            x, y = (near.sum(2) * xs).sum(2, True), (near.sum(3) * ys).sum(2, True)
+            down, across = kernel(ys - y), kernel(xs - x)
+            columns = (down[:, :, None] @ mass)[:, :, 0] * across
+            rows = (mass @ across[..., None])[..., 0] * down
+            total = columns.sum(2, keepdim=True)
+            x, y = columns @ xs[:, None] / total, rows @ ys[:, None] / total
         # The score is the probability within a disc that has a soft edge.
         squared = ((ys - y) ** 2)[..., None] + ((xs - x) ** 2)[..., None, :]
         within = torch.sigmoid(4 * (2.5 - squared.sqrt() / self.bandwidth))

@@ -7,8 +7,13 @@ from typing import Any
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import torch
+from mmengine.config import ConfigDict
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DefaultScope
+from mmpose.registry import MODELS
 
 from inc_animal_pose.models.resize_head import fitted_config
+from inc_animal_pose.registry import register
 from inc_animal_pose.storage.network import Network
 from mmfauna_runtime.backbones import HubBackbone
 from mmfauna_runtime.tensors import read_tensors, write_tensors
@@ -29,6 +34,16 @@ def stored_model(network: Network) -> dict[str, Any]:
             saved = network.files[_HUB_BACKBONE].resolve()
             model["backbone"] = {**model["backbone"], "name": str(saved)}
         return model
+
+
+def load_estimator(network: Network) -> Any:
+    """A network's estimator with its weights, on the CPU and in evaluation mode."""
+    register("footage" if network.description.kind == "footage" else "models")
+    with network.reading(), DefaultScope.overwrite_default_scope("mmpose"):
+        estimator = revert_sync_batchnorm(MODELS.build(ConfigDict(stored_model(network))))
+        read_weights(estimator, network)
+    estimator.eval()
+    return estimator
 
 
 def write_weights(estimator: Any, folder: Path) -> None:

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         type=Path,
         metavar="DIR",
-        help="the folder for pose.onnx, pose.py and pose.pth",
+        help="the folder to write the files in",
     )
 
 

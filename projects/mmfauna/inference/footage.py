@@ -15,6 +15,9 @@ from mmfauna.results import Found, Pose
 from mmfauna_data.frames import Frame
 from mmfauna_data.labels import Skeleton
 
+#: The lowest score of an animal beyond the most that any labelled frame had.
+_SURE_EXTRA = 0.6
+
 
 class FootagePoses:
     """The poses of one species: in the boxes of `finder`, or wherever the network finds them."""
@@ -56,7 +59,7 @@ class FootagePoses:
         if self._limit:
             return found[: self._limit]
         usual = self._learned.most_animals or 1
-        return found[:usual] + [pose for pose in found[usual:] if pose.score * pose.fit >= 0.6]
+        return found[:usual] + [pose for pose in found[usual:] if pose.score >= _SURE_EXTRA]
 
     def _in_boxes(self, image: Image, given: list[Found]) -> list[Pose]:
         if not given:
@@ -68,8 +71,8 @@ class FootagePoses:
         names = self.predictor.layout.individuals
         return Pose(
             **facts,
-            keypoints=to_xy(found.points[self._outputs]),
+            keypoints=to_xy(found.points)[self._outputs],
             scores=found.scores[self._outputs],
-            appearance=found.appearance,
+            appearance=found.appearance.copy(),
             likeness=dict(zip(names, found.likeness.tolist(), strict=True)) if names else None,
         )

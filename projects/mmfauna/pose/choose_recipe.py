@@ -12,8 +12,8 @@ from mmfauna_data.labels.split import place_in_video
 
 #: The shipped config of each recipe.
 CONFIGS: dict[Kind, str] = {"footage": "footage.py", "photo": "learn.py"}
-#: Two thumbnails show one background if this share of their pixels is within this many levels.
-_SAME_SHARE, _SAME_LEVELS = 0.5, 10
+#: Two thumbnails agree in a pixel if it is within this many grey levels.
+_SAME_LEVELS = 3
 #: A camera is at a steady distance if its animals' lengths are typically within this factor.
 _STEADY_SCALE = 1.25
 _COMPARED_PICTURES = 300
@@ -43,14 +43,28 @@ def _share_with_shared_background(pictures: Sequence[Picture]) -> float:
     by_size = defaultdict(list)
     for picture in pictures[:_COMPARED_PICTURES]:
         size, thumbnail = picture.overview
-        by_size[size].append(thumbnail.ravel())
-    shared = []
-    for thumbnails in by_size.values():
-        rows = np.array(thumbnails, np.int16)
-        for row in rows:
-            # The median change is taken away, as lights flicker and cameras adjust to them.
-            changes = rows - row
-            changes = changes - np.median(changes[:, ::7], axis=1, keepdims=True).astype(np.int16)
-            alike = (abs(changes) <= _SAME_LEVELS).mean(axis=1) >= _SAME_SHARE
-            shared.append(alike.sum() > 1)
+        by_size[size].append(thumbnail)
+    groups = [np.array(thumbnails, np.int16) for thumbnails in by_size.values()]
+    shared = [
+        len(group) > 1 and _shares_background(thumbnail, np.delete(group, index, axis=0))
+        for group in groups
+        for index, thumbnail in enumerate(group)
+    ]
     return float(np.mean(shared))
+
+
+def _shares_background(thumbnail: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the most alike of (N, H, W) `others` is nearly all the same, or has the same edges.
+
+    Two photographs of sky and grass can agree in many pixels, but not in their fine detail.
+    """
+    changes = others - thumbnail
+    # The median change is taken away, as lights flicker and cameras adjust to them.
+    changes = changes - np.median(changes[:, ::3, ::3], axis=(1, 2), keepdims=True).astype(np.int16)
+    agreements = abs(changes) <= _SAME_LEVELS
+    best = agreements.mean(axis=(1, 2)).argmax()
+    agreeing, share = agreements[best], agreements[best].mean()
+    inner = agreeing[:, 1:] & agreeing[:, :-1]
+    ours, theirs = (np.diff(image)[inner].astype(float) for image in (thumbnail, others[best]))
+    same_edges = ours @ theirs > 0.8 * np.linalg.norm(ours) * np.linalg.norm(theirs)
+    return bool(share > 0.8 or (share > 0.25 and same_edges))

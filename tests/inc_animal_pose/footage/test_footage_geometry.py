@@ -1,0 +1,119 @@
+"""The footage recipe's arithmetic, against SciPy, OpenCV and drawn pixels."""
+
+import cv2
+import numpy as np
+import pytest
+from scipy.linalg import orthogonal_procrustes
+
+from inc_animal_pose.footage.augmentation import Augmentation, RandomViews
+from inc_animal_pose.footage.geometry import Pyramid, Similarity, are_inside, to_complex, to_xy
+from inc_animal_pose.footage.layout import Layout
+from inc_animal_pose.footage.locator_maps import decode_maps, encode_maps
+from inc_animal_pose.footage.measure_layout import Resolution, measure_layout
+from inc_animal_pose.footage.scenes import Scene, cut_scenes
+from inc_animal_pose.footage.template import Template
+from mmfauna_data.images import write_image
+from mmfauna_data.labels import Animal, Labels, Picture, Skeleton
+
+SHAPE = np.array([0.5, 0.2 - 0.2j, 0.2 + 0.2j, -0.5])
+SKELETON = Skeleton.from_names(["nose", "left_ear", "right_ear", "tail"])
+
+
+def turns(rng, count):
+    return np.exp(2j * np.pi * rng.random(count))
+
+
+def spot(image):
+    """The centroid of the brightness."""
+    moments = cv2.moments(image.astype(np.float32))
+    return complex(moments["m10"], moments["m01"]) / moments["m00"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_warp_moves_pixels_as_it_moves_points(seed):
+    rng = np.random.default_rng(seed)
+    point, scale = complex(*rng.uniform(120, 180, 2)), 2 ** rng.uniform(-3, 0.5)
+    rows, columns = np.mgrid[:301, :333]
+    image = (250 * np.exp(-(abs(columns + 1j * rows - point) ** 2) / 288)).round().astype(np.uint8)
+    target = complex(*rng.uniform(60, 70, 2))
+    transform = Similarity.taking(point, target, scale * turns(rng, 1)[0], mirrored=seed % 2 == 1)
+    assert abs(spot(Pyramid(image).warp(transform, (128, 128), 0)) - target) < 0.08
+    assert transform.undo(target) == pytest.approx(point)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fit_is_the_procrustes_rotation_of_the_labelled_points(seed):
+    rng = np.random.default_rng(seed)
+    pose = SHAPE * turns(rng, 1) + (3 - 2j) + to_complex(rng.normal(0, 0.03, (4, 2)))
+    pose[seed % 4] = np.nan
+    centre, heading = Template(SHAPE, np.full(4, 0.25)).fit(pose)
+    own, given = (to_xy(z[np.isfinite(pose)]) for z in (SHAPE, pose))
+    rotation, _ = orthogonal_procrustes(own - own.mean(0), given - given.mean(0))
+    assert to_xy(heading) == pytest.approx(rotation[0], abs=1e-5)
+    assert to_xy(centre) == pytest.approx(given.mean(0) - own.mean(0) @ rotation, abs=1e-5)
+
+
+def test_a_waving_limb_has_little_say_in_the_heading():
+    rng = np.random.default_rng(0)
+    shapes = np.tile(SHAPE, (50, 1)) + to_complex(rng.normal(0, 0.01, (50, 4, 2)))
+    shapes[:, 3] = 0.7 * turns(rng, 50)
+    headings = turns(rng, 50)
+    poses = shapes * headings[:, None] + to_complex(rng.normal(0, 9, (50, 1, 2)))
+    errors = Template.of(poses, SKELETON.flip_indices()).fit(poses)[1] / headings
+    unweighted = Template(SHAPE, np.ones(4)).fit(poses)[1] / headings
+    assert np.angle(errors / errors.mean()).std() < 0.25 * np.angle(unweighted).std()
+
+
+def test_the_locators_maps_give_back_each_centre_and_heading():
+    centres, headings = np.array([13.3 + 20.1j, 45.7 + 41j]), np.exp([0.4j, -2.9j])
+    proposals = decode_maps(encode_maps(centres, headings, 64, 30), 0.2)
+    proposals.sort(key=lambda proposal: proposal.centre.real)
+    assert [p.centre for p in proposals] == pytest.approx(centres, abs=1e-4)
+    assert [p.heading for p in proposals] == pytest.approx(headings, abs=1e-4)
+
+
+def scenes_of(folder, size=(200, 160), length=50, headings=None, skeleton=SKELETON):
+    """Frames of one animal whose left ear is the only bright spot."""
+    rng, animals = np.random.default_rng(0), []
+    for number, heading in enumerate(turns(rng, 8) if headings is None else headings):
+        pose = SHAPE * length * heading + complex(*size) / 2 + number
+        image = np.zeros((size[1], size[0], 3), np.uint8)
+        cv2.circle(image, to_xy(16 * pose[1]).round().astype(int), length, (255,) * 3, -1, 16, 4)
+        write_image(path := folder / f"{size[0]}-{length}" / f"{'abcdefgh'[number]}.png", image)
+        animals.append(Animal.from_points(Picture(path, path.name), "mouse", to_xy(pose)))
+    labels = Labels(folder, skeleton, tuple(a.picture for a in animals), tuple(animals))
+    return [Scene(crop) for crop in cut_scenes(labels)]
+
+
+@pytest.mark.parametrize(("size", "length"), [((200, 160), 50), ((1600, 1500), 700)])
+def test_labels_follow_the_pixels_through_turns_mirrors_and_halvings(tmp_path, size, length):
+    scenes, flips = scenes_of(tmp_path, size, length), SKELETON.flip_indices()
+    layout = measure_layout(scenes, flips, Resolution())
+    views = RandomViews(scenes, layout, flips, Augmentation(empty=0, backwards=0, turn=3))
+    np.random.seed(0)
+    bright = set()
+    for scene in scenes * 3:
+        view, _ = views.crop(scene)
+        gaps = abs(view.poses[0] - spot(view.image))
+        if are_inside(view.poses[0, 1:3], np.subtract(layout.crop_size, 8)).all():
+            assert gaps.min() < 0.03 * layout.crop_length
+            bright.add(gaps.argmin())
+    assert bright == {1, 2}  # A mirrored left ear is a right ear.
+
+
+def test_a_further_camera_keeps_the_crop_and_is_recognised(tmp_path):
+    first, flips = scenes_of(tmp_path), SKELETON.flip_indices()
+    earlier = Layout.from_json(measure_layout(first, flips, Resolution()).to_json())
+    more = [*scenes_of(tmp_path, (400, 300), 120), *scenes_of(tmp_path, length=54), *first]
+    layout = measure_layout(more, flips, Resolution(), earlier)
+    assert (layout.crop_size, layout.crop_length) == (earlier.crop_size, earlier.crop_length)
+    assert layout.animal_lengths((160, 200)) == [50]
+    assert layout.animal_lengths((400, 300)) == [120]
+    assert {60, 120} <= set(layout.animal_lengths((200, 150)))  # Halved, or cut down.
+
+
+def test_only_an_animal_that_fills_the_frame_and_never_turns_goes_unsought(tmp_path):
+    held = scenes_of(tmp_path, length=150, headings=[1] * 8)
+    assert measure_layout(held, None, Resolution()).locator_length is None
+    for free in (scenes_of(tmp_path, length=140), scenes_of(tmp_path, headings=[1] * 8)):
+        assert measure_layout(free, None, Resolution()).locator_length is not None
