@@ -29,21 +29,23 @@ class FootageSet:
 def footage_set(name: str, data: Path, tuning: bool = False) -> FootageSet:
     """With `tuning`, the test labels are left alone and others take their place."""
     if name == "flies":
-        clip = _read(data / "flies/clip.slp")
+        clip = read_subjects(data / "flies/clip.slp")
         wanted = _FLY_TUNING_FRAMES if tuning else FLY_TEST_FRAMES
         test = clip.keeping(a for a in clip.animals if frame_of(a.picture) in wanted)
-        return FootageSet(_read(data / "flies/train.slp"), test, data / "flies/clip.mp4")
+        return FootageSet(read_subjects(data / "flies/train.slp"), test, data / "flies/clip.mp4")
     if name == "mice":
-        return FootageSet(*_split(_read(data / "mice/labels.slp"), 7), data / "mice/mice.mp4")
+        return FootageSet(
+            *_split(read_subjects(data / "mice/labels.slp"), 7), data / "mice/mice.mp4"
+        )
     if name == "bees":
-        train, test = (_read(data / f"bees/{part}.json") for part in ("train", "val"))
+        train, test = (read_subjects(data / f"bees/{part}.json") for part in ("train", "val"))
         video = data / "bees/images"
     elif name == "mirror-mouse":
         tables = (data / f"{name}/CollectedData_{part}.csv" for part in ("train", "test"))
-        train, test = map(_read, tables)
+        train, test = map(read_subjects, tables)
         video = data / "mirror-mouse/videos/test_vid.mp4"
     else:
-        train, test = _split(_read(data / "openfield"), 90)
+        train, test = _split(read_subjects(data / "openfield"), 90)
         video = data / "openfield/videos/m3v1mp4.mp4"
     if tuning:
         train, test = _split(train, round(0.8 * len(train.pictures)))
@@ -55,7 +57,7 @@ def frame_of(picture: object) -> int:
     return picture.frame
 
 
-def _read(path: Path) -> Labels:
+def read_subjects(path: Path) -> Labels:
     labels = read_labels(path)
     return replace(labels, animals=tuple(replace(a, species="subject") for a in labels.animals))
 

@@ -24,6 +24,7 @@ from tabulate import tabulate
 import mmfauna
 from glvm_det.generated import write_lookalikes
 from inc_animal_pose.generated import write_quadrupeds
+from inc_animal_pose.generated_footage import write_arena
 from mmfauna_data.cores import usable_cores
 from mmfauna_data.errors import UserError, entry_point
 from mmfauna_runtime.devices import choose_device
@@ -86,6 +87,21 @@ def photo(trial: Trial) -> Figures:
     return pose_figures(trial, trial.config("learn.py", options), 4 if trial.small else 186)
 
 
+def footage(trial: Trial) -> Figures:
+    """Only the learning uses the device. Prediction runs on the CPU, with ONNX Runtime."""
+    frames, model = 10 if trial.small else 600, trial.folder / "model"
+    recording = write_arena(trial.folder / "arena.mp4", frames)
+    labels = recording.write_labels(trial.folder / "labels.json", range(0, frames, 15))
+    base = dict(epochs=1, min_iters=0 if trial.small else 200)
+    config = trial.config("footage.py", {"model.backbone.init_cfg": None, "train_cfg.base": base})
+    options = {"config": config, "device": trial.device}
+    yield (
+        f"learn for {base['min_iters']} iterations, s",
+        seconds_of(mmfauna.learn, labels, model, **options),
+    )
+    yield "predict, frames/s", frames / seconds_of(mmfauna.predict, recording.video, model)
+
+
 def fastpose(trial: Trial) -> Figures:
     """One epoch at 512 px."""
     options: dict[str, Any] = {"model.backbone.init_cfg": None, "train_cfg.base.epochs": 1}
@@ -116,6 +132,7 @@ def detector(trial: Trial, features: str) -> Figures:
 #: The quickest on a CPU come first, since it may not finish them all in its time.
 JOBS: dict[str, Callable[[Trial], Figures]] = {
     "HOG detector": partial(detector, features="hog"),
+    "Footage recipe": footage,
     "DINOv2 detector": partial(detector, features="dinov2"),
     "FastPose at 512 px": fastpose,
     "Photo recipe": photo,
