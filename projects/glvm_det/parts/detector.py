@@ -55,7 +55,7 @@ class Detector:
 
     @cached_property
     def _scorers(self) -> list[Scorer]:
-        return [Scorer([model], self.device) for model in self.models]
+        return [Scorer(model, self.device) for model in self.models]
 
     def score(self, pyramid: Pyramid) -> list[list[ScoreMap]]:
         """Give each class's margins at every root position."""

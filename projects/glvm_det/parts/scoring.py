@@ -1,6 +1,6 @@
 """The score of every root position in a pyramid (the paper's equation 18)."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,17 +14,15 @@ from glvm_det.simd import element, kernel
 
 @dataclass(frozen=True, eq=False)
 class ScoreMap:
-    """The scores of one view of one model on one level.
+    """The scores of one view on one level.
 
     Attributes:
-        model: The index among the scorer's models.
-        view: The index in that model's ``views``.
+        view: The index in the model's ``views``.
         level: The level of the root.
         origin: The (y, x) of the root that ``scores[0, 0]`` is for.
         scores: ``(rows, columns)`` margins, the best negative component already subtracted.
     """
 
-    model: int
     view: int
     level: int
     origin: tuple[int, int]
@@ -32,88 +30,75 @@ class ScoreMap:
 
 
 class Scorer:
-    """Models with their filters prepared. Threads may share one."""
+    """A model with its filters prepared. Threads may share one.
 
-    def __init__(self, models: Sequence[PartModel], device: str = "cpu") -> None:
-        self._mixtures = [_Mixture(model, device) for model in models]
-
-    def score(self, pyramid: Pyramid, levels: Iterable[int] | None = None) -> list[ScoreMap]:
-        """Score every root position within the models' margins, on ``levels`` or on all."""
-        chosen = range(len(pyramid.levels)) if levels is None else list(levels)
-        return [
-            ScoreMap(index, view, level, origin, scores)
-            for index, mixture in enumerate(self._mixtures)
-            for level in chosen
-            for view, origin, scores in mixture.score(pyramid, level)
-        ]
-
-
-class _Mixture:
-    """One model's views and negative views, as sums of shifted lanes of two response maps.
-
-    A root is cut into pieces of a part's size, so that roots and parts are filtered alike. A term
-    of a view is a row of (lane, y offset, x offset, sign).
+    A view's score is a sum of shifted lanes of two response maps, the roots' and the parts'. A root
+    is cut into pieces of a part's size, so that both are filtered alike. Each term of that sum is a
+    row of (lane, y offset, x offset, sign).
     """
 
-    def __init__(self, model: PartModel, device: str) -> None:
-        self.model = model
-        self.views = (*model.views, *model.negative_views)
+    def __init__(self, model: PartModel, device: str = "cpu") -> None:
+        self._model = model
+        self._views = (*model.views, *model.negative_views)
         pieces: list[np.ndarray] = []
-        self.root_terms = []
-        for view in self.views:
+        self._root_terms = []
+        for view in self._views:
             terms = []
             for y in range(0, view.shape[0], SIZE):
                 for x in range(0, view.shape[1], SIZE):
                     terms.append((len(pieces), y + SIZE, x + SIZE, 1))
                     pieces.append(view.root[y : y + SIZE, x : x + SIZE])
-            self.root_terms.append(np.array(terms))
-        self.roots = FilterBank(pieces, device)
-        self.limits = [_limits(model, view) for view in model.views]
+            self._root_terms.append(np.array(terms))
+        self._roots = FilterBank(pieces, device)
+        self._limits = [_limits(model, view) for view in model.views]
 
-        parts = [part for view in self.views for part in view.parts]
-        self.parts = FilterBank([part.filter for part in parts], device) if parts else None
+        parts = [part for view in self._views for part in view.parts]
+        self._parts = FilterBank([part.filter for part in parts], device) if parts else None
         if parts:
-            self.deformations = Deformations(parts, model.part_octave, model.radius)
-            table = np.c_[range(len(parts)), self.deformations.offsets, [p.sign for p in parts]]
-            self.part_terms = np.split(table, np.cumsum([len(v.parts) for v in self.views]))
+            self._deformations = Deformations(parts, model.part_octave, model.radius)
+            table = np.c_[range(len(parts)), self._deformations.offsets, [p.sign for p in parts]]
+            self._part_terms = np.split(table, np.cumsum([len(v.parts) for v in self._views]))
 
-    def score(
-        self, pyramid: Pyramid, level: int
-    ) -> Iterator[tuple[int, tuple[int, int], np.ndarray]]:
-        """Yield the index, origin and scores of each view that has positions on the level."""
-        model = self.model
+    def score(self, pyramid: Pyramid, levels: Iterable[int] | None = None) -> list[ScoreMap]:
+        """Score every root position within the model's margin, on ``levels`` or on all."""
+        chosen = range(len(pyramid.levels)) if levels is None else levels
+        return [scored for level in chosen for scored in self._score_level(pyramid, level)]
+
+    def _score_level(self, pyramid: Pyramid, level: int) -> Iterator[ScoreMap]:
+        """Yield the scores of each view that has positions on the level."""
+        model = self._model
         part_level = model.part_level(level, pyramid.interval)
         if part_level < 0:
             return
-        roots = self.roots.responses(pyramid, level)
+        roots = self._roots.responses(pyramid, level)
         parts = None
-        if self.parts is not None:
-            parts = self.deformations.best(self.parts.responses(pyramid, part_level))
+        if self._parts is not None:
+            parts = self._deformations.best(self._parts.responses(pyramid, part_level))
 
         def component(index: int, y: int, x: int, shape: tuple[int, int]) -> np.ndarray:
-            view = self.views[index]
+            view = self._views[index]
             prior = view.scale_prior[model.prior_index(view, level, pyramid.interval)]
             scores = np.full(shape, view.bias + prior, np.float32)
-            _add_terms(scores, y, x, roots, self.root_terms[index])
+            _add_terms(scores, y, x, roots, self._root_terms[index])
             if parts is not None:
-                _add_terms(scores, y, x, parts, self.part_terms[index])
+                _add_terms(scores, y, x, parts, self._part_terms[index])
             return scores
 
-        sizes = pyramid.levels[level].shape, pyramid.levels[part_level].shape
+        root_cells, part_cells = pyramid.levels[level].shape, pyramid.levels[part_level].shape
         for index, view in enumerate(model.views):
-            (y, rows), (x, columns) = (
-                self.limits[index][axis].span(sizes[0][axis], sizes[1][axis]) for axis in (0, 1)
-            )
+            down, across = self._limits[index]
+            y, rows = down.span(root_cells[0], part_cells[0])
+            x, columns = across.span(root_cells[1], part_cells[1])
             if rows <= 0 or columns <= 0:
                 continue
             scores = component(index, y, x, (rows, columns))
             rivals = []
-            for rival in range(len(model.views), len(self.views)):
-                dy, dx = view.centred(self.views[rival])
+            for rival in range(len(model.views), len(self._views)):
+                dy, dx = view.centred(self._views[rival])
                 rivals.append(component(rival, y + dy, x + dx, (rows, columns)))
             if rivals:
                 scores -= np.max(rivals, axis=0)
-            yield index, (y, x), scores
+            yield ScoreMap(index, level, (y, x), scores)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Miner:
     ) -> None:
         self._best_view_only = best_view_only
         self._model, self._images, self._recipe = model, images, recipe
-        self._scorer = Scorer([model])
+        self._scorer = Scorer(model)
         self._shapes = np.array([view.shape for view in model.views])
         self._components = model.component_of(np.arange(len(model.views)))
 

@@ -118,7 +118,7 @@ def by_root(maps):
 
 def check_scores(seed, device):
     pyramid, model = random_case(seed)
-    truth, scores = BruteForce(pyramid, model), by_root(Scorer([model], device).score(pyramid))
+    truth, scores = BruteForce(pyramid, model), by_root(Scorer(model, device).score(pyramid))
     roots = [
         (index, level, y, x)
         for index, view in enumerate(model.views)
@@ -169,7 +169,7 @@ def test_a_mirrored_view_scores_the_flipped_pyramid_alike(seed):
     sized = [np.resize(pyramid.levels[0], (16 >> i, 16 >> i, len(model.mirror))) for i in range(2)]
     pyramid = replace(pyramid, levels=sized, interval=1)
     flipped = replace(pyramid, levels=[level[:, ::-1, model.mirror] for level in sized])
-    scores, mirrored = (by_root(Scorer([model]).score(one)) for one in (pyramid, flipped))
+    scores, mirrored = (by_root(Scorer(model).score(one)) for one in (pyramid, flipped))
     assert len(scores) == len(mirrored) > 0
     for (view, level, y, x), score in scores.items():
         opposite = (16 >> level) - x - model.views[view].shape[1]
@@ -205,9 +205,9 @@ def test_a_projection_picks_a_class_its_own_channels():
     *levels, padding = (np.r_["-1", 2 * c, c - 7] for c in (*pyramid.levels, pyramid.padding))
     shared = replace(pyramid, levels=levels, padding=padding)
     (found,) = Detector(None, (replace(model, projection=np.eye(32, 16) / 2),)).score(shared)
-    assert by_root(found) == by_root(Scorer([model]).score(pyramid))
+    assert by_root(found) == by_root(Scorer(model).score(pyramid))
 
 
 def test_filters_of_other_features_are_refused():
     with pytest.raises(ValueError, match="channels"):
-        Scorer([random_case(0)[1]]).score(random_case(2)[0])
+        Scorer(random_case(0)[1]).score(random_case(2)[0])

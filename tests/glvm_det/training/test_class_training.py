@@ -123,7 +123,7 @@ def test_cached_windows_score_as_the_detector_does_and_no_round_raises_the_objec
     assert len(model.negative_components) == recipe.negative_components
 
     class_images = images_for_class("plain", images[:10], features.mirror is None)
-    scorer, weights = Scorer([model]), trainer.cache.layout.pack(model)
+    scorer, weights = Scorer(model), trainer.cache.layout.pack(model)
     maps = [{(m.view, m.level): m for m in scorer.score(pyramids[image])} for image in class_images]
     cached, expected = [], []
     for window, _, example in trainer.cache.entries():
@@ -148,7 +148,7 @@ def test_the_papers_background_has_one_loss_on_the_best_view_of_each_position(
     def view_scores(image, level, y, x):
         """Each view's score at one position, from the dense scorer."""
         scores = {}
-        for dense in Scorer([trainer.model]).score(pyramids[class_images[image]], [level]):
+        for dense in Scorer(trainer.model).score(pyramids[class_images[image]], [level]):
             place = np.subtract((y, x), dense.origin)
             if (place >= 0).all() and (place < dense.scores.shape).all():
                 scores[dense.view] = dense.scores[tuple(place)]

@@ -29,7 +29,7 @@ def fit_box_filters(
     Each window is also learned from flipped, so the two views of a component share their filters.
     """
     assert model.mirror is not None
-    scorer = Scorer([model])
+    scorer = Scorer(model)
     fits = [_Ridge(component.root.shape) for component in model.components]
     for pyramid, boxes in examples:
         maps = scorer.score(pyramid)
