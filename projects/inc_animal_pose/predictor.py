@@ -47,7 +47,6 @@ class PosePredictor:
         description: Among other things, each species' own skeleton and its outputs.
         species: In the order learned.
         framing: How each species was cropped. Those with "frame" were seen on whole frames too.
-        keypoints_of: The outputs that each species had labels for, by name.
         estimator: MMPose's estimator.
         config: Its `model`, and its pipeline in `test_dataloader.dataset.pipeline`.
         transforms: That pipeline, built.
@@ -68,10 +67,6 @@ class PosePredictor:
         self.skeleton = description.common_skeleton
         self.species = tuple(description.species)
         self.framing = {name: facts.framing for name, facts in description.species.items()}
-        self.keypoints_of = {
-            name: [self.skeleton.keypoints[index] for index in facts.outputs]
-            for name, facts in description.species.items()
-        }
         self._meta = dataset_meta(self.skeleton)
 
     @torch.inference_mode()

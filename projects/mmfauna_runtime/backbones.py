@@ -58,11 +58,6 @@ class HubBackbone(nn.Module):
             self.model.encoder.layer[-trainable_layers:].requires_grad_(True)
         self.train()
 
-    @property
-    def channels(self) -> list[int]:
-        """The channel count of each returned map."""
-        return list(self.model.channels)
-
     def architecture(self) -> dict[str, Any]:
         """Plain data from which the same network is built without the Hub."""
         return _shape_settings(self.model.config.to_dict(), self.model.out_indices)

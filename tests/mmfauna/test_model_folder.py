@@ -164,7 +164,7 @@ def test_a_species_keeps_its_spelling_and_its_numbered_keypoints(
         names = ("keypoint_0", nose, "keypoint_2")
         labels = write_beetles(tmp_path / f"{seed}.json", name, 2, names, seed=seed)
         mmfauna.learn(labels, model, config=tiny_config)
-    mouse, fox = ModelFolder(model).describe().species.values()
+    mouse, fox = ModelFolder(model).network().description.species.values()
     assert (mouse.outputs, fox.outputs) == ((0, 1, 2), (3, 1, 4))
     assert fox.skeleton.keypoints == ("keypoint_0", "Nose", "keypoint_2")
 

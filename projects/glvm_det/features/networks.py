@@ -1,14 +1,11 @@
 """A backbone as plain data and tensors, from which any later release can build it."""
 
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import numpy as np
-import safetensors.numpy
 import torch
 from mmengine.registry import MODELS
 from torch import nn
@@ -38,16 +35,12 @@ def pretrained_network(config: Mapping[str, Any]) -> tuple[nn.Module, Any]:
 
 
 def network_weights(network: nn.Module) -> dict[str, np.ndarray]:
-    """Give the weights by name.
-
-    A Hub model's names are those in its published file, since transformers may rename them in
-    memory from one release to the next.
-    """
-    if not isinstance(network, HubBackbone):
-        return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        network.save(folder := Path(scratch) / "network")
-        return safetensors.numpy.load((folder / "model.safetensors").read_bytes())
+    """Give the weights by name. A Hub model's are named as in its published file."""
+    if isinstance(network, HubBackbone):
+        weights = network.published_weights()
+    else:
+        weights = network.state_dict()
+    return {name: value.cpu().numpy() for name, value in weights.items()}
 
 
 def stored_network(

@@ -111,7 +111,7 @@ class PartDetector(BaseDetector):
             images[index] = images[index][:height, :width]
             if sample.get("img_path") is None:  # The caller gave an array, which is BGR.
                 images[index] = np.flip(images[index], axis=2)
-        return [self.backbone.features.pyramid(np.ascontiguousarray(image)) for image in images]
+        return [self.backbone(np.ascontiguousarray(image)) for image in images]
 
     def predict(
         self, batch_inputs: torch.Tensor, samples: list[DetDataSample]

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from inc_animal_pose.storage.manifest import FORMAT_1_STEP, STORE, STORED_NAME, Manifest, StoredStep
-from inc_animal_pose.storage.network import PHOTO, Description, Network, files_in
+from inc_animal_pose.storage.network import PHOTO, Network, files_in
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import replacing
 from mmfauna_data.locking import only_writer
@@ -47,9 +47,6 @@ class ModelFolder:
         if name not in networks:
             raise UserError(f"{self.path} has no {name} network. It has: {', '.join(networks)}.")
         return networks[name]
-
-    def describe(self, name: str = PHOTO) -> Description:
-        return self.network(name).description
 
     def locked(self) -> AbstractContextManager[None]:
         """Be the only writer, waiting for any other."""
