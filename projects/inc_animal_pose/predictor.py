@@ -15,7 +15,7 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from numpy.typing import NDArray
 
-from inc_animal_pose.datasets.crop import Window
+from inc_animal_pose.datasets.crop import CropSquare
 from inc_animal_pose.datasets.pipeline import dataset_meta, flip_meta, pipeline_input, resolution
 from inc_animal_pose.models.resize_head import fitted_test_cfg
 from inc_animal_pose.registry import register
@@ -108,26 +108,27 @@ class PosePredictor:
         self.estimator.test_cfg = fitted_test_cfg(self.description.recipe["model"], bool(flips))
         poses = []
         try:
-            for windows, batch in self._batches(animals, meta):
-                for window, sample in zip(windows, self.estimator.test_step(batch), strict=True):
+            for squares, batch in self._batches(animals, meta):
+                for square, sample in zip(squares, self.estimator.test_step(batch), strict=True):
                     found = sample.pred_instances
                     points, scores = found.keypoints[0], found.keypoint_scores[0]
-                    poses.append((window.outward(points), scores.clip(0, 1)))
+                    poses.append((square.outward(points), scores.clip(0, 1)))
         finally:
             self.estimator.test_cfg = usual
         return poses
 
     def _batches(
         self, animals: Sequence[_Boxed], meta: dict[str, Any]
-    ) -> Iterator[tuple[list[Window], Any]]:
+    ) -> Iterator[tuple[list[CropSquare], Any]]:
         size = 2 if self.device.type == "cpu" else 32  # A CPU is fastest within its caches.
         for start in range(0, len(animals), size):
-            windows, records = [], []
+            squares, records = [], []
             for image, box in animals[start : start + size]:
-                windows.append(window := Window.around(box, self.resolution))
-                record = pipeline_input(window.cut(image), window.inward(box), meta)
+                square = CropSquare.around(box, self.resolution)
+                squares.append(square)
+                record = pipeline_input(square.cut(image), square.inward(box), meta)
                 records.append(self._pipeline(record))
-            yield windows, pseudo_collate(records)
+            yield squares, pseudo_collate(records)
 
 
 def _animals(images: Images, boxes: Boxes) -> list[_Boxed]:

@@ -1,4 +1,4 @@
-"""Preparing data once for many runs, while the caller vouches that its files do not change."""
+"""A cache that lets the runs of a study prepare their labels, crops and features only once."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -11,8 +11,8 @@ _made: ContextVar[dict[Hashable, Any]] = ContextVar("made")
 
 
 @contextmanager
-def sharing() -> Iterator[None]:
-    """Within this block, `shared` makes each thing once."""
+def caching_runs() -> Iterator[None]:
+    """Keep the results of `make_once` during this block, in which no data file may change."""
     token = _made.set({})
     try:
         yield
@@ -20,8 +20,11 @@ def sharing() -> Iterator[None]:
         _made.reset(token)
 
 
-def shared(key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
-    """`make(*arguments)`, which `key` must identify. The caller must not change the result."""
+def make_once(key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+    """`make(*arguments)`, which `key` must identify. The caller must not change the result.
+
+    Outside `caching_runs`, nothing is kept and every call makes a new one.
+    """
     made = _made.get({})
     if key not in made:
         made[key] = make(*arguments)

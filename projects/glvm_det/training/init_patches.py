@@ -29,15 +29,17 @@ def discriminative_patches(
     """
     random = np.random.default_rng(seed)
     whitening, windows = _whitened(np.concatenate([false_positives, objects]))
-    views = sliding_window_view(windows, (size, size, windows.shape[3]), axis=(1, 2, 3))[:, :, :, 0]
-    places = np.indices(views.shape[1:3]).reshape(2, -1).T
+    patch_shape = size, size, windows.shape[3]
+    # (N, y, x, size, size, channels): the patch at each place in each window.
+    squares = sliding_window_view(windows, patch_shape, axis=(1, 2, 3))[:, :, :, 0]
+    places = np.indices(squares.shape[1:3]).reshape(2, -1).T
 
     def patches(owners: np.ndarray, where: np.ndarray) -> np.ndarray:
-        return views[owners, places[where, 0], places[where, 1]].reshape(*where.shape, -1)
+        return squares[owners, places[where, 0], places[where, 1]].reshape(*where.shape, -1)
 
     def search(filters: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give each filter's best response in each window, and its place."""
-        responses = np.array([view.reshape(len(places), -1) @ filters.T for view in views])
+        responses = np.array([own.reshape(len(places), -1) @ filters.T for own in squares])
         responses[:, np.abs(places[:, None] - anchors).max(axis=2) > radius] = -np.inf
         return responses.max(axis=1), responses.argmax(axis=1)
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from inc_animal_pose.run_cache import shared
+from inc_animal_pose.run_cache import make_once
 from mmfauna_data.images import decode_image, frame_box
 from mmfauna_data.labels import Animal, Labels
 from mmfauna_data.pictures import read_pictures
@@ -31,21 +31,27 @@ Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
-class Window:
-    """The square about a box, shrunk so that the box is at most `resolution` pixels long."""
+class CropSquare:
+    """The square about a box, shrunk so that the box is at most `resolution` pixels long.
+
+    Attributes:
+        origin: (2,) the x and y of its top left pixel in the picture.
+        side: Its side in the picture's pixels.
+        size: Its side once it is shrunk.
+    """
 
     origin: NDArray[np.int64]
     side: int
     size: int
 
     @classmethod
-    def around(cls, box: NDArray[np.floating], resolution: int) -> "Window":
+    def around(cls, box: NDArray[np.floating], resolution: int) -> "CropSquare":
         side = max(int(np.ceil(CONTEXT * (box[2:] - box[:2]).max())), 2)
         origin = np.rint((box[:2] + box[2:] - side + 1) / 2).astype(np.int64)
         return cls(origin, side, min(side, round(CONTEXT * resolution)))
 
     def cut(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """The window's pixels, (size, size, 3), with zeros beyond the image."""
+        """The square's pixels, (size, size, 3), with zeros beyond the image."""
         # Copying every `stride`th pixel bounds the canvas, however large the box.
         stride = max(self.side // (4 * self.size), 1)
         side = round(self.side / stride)
@@ -55,7 +61,7 @@ class Window:
         return np.asarray(cv2.resize(canvas, (self.size,) * 2, interpolation=cv2.INTER_AREA))
 
     def inward(self, points: NDArray[np.floating]) -> NDArray[np.float32]:
-        """Image coordinates, as (..., 2) points or a box, in the window's pixels."""
+        """Image coordinates, as (..., 2) points or a box, in the square's pixels."""
         moved = (points.reshape(-1, 2) - self.origin + 0.5) * (self.size / self.side) - 0.5
         return moved.reshape(points.shape).astype(np.float32)
 
@@ -136,7 +142,7 @@ def cut_crops(
 ) -> list[Crop]:
     """Cut out every animal, in the file's order. The species in `scenes` keep their frames too."""
     arguments = labels, resolution, lossless, frozenset(scenes)
-    return list(shared(arguments, _cut_all, *arguments))
+    return list(make_once(arguments, _cut_all, *arguments))
 
 
 def crop_each(labels: Labels, cut: Callable[[list[Animal], Pixels], Iterable[Crop]]) -> list[Crop]:
@@ -182,17 +188,17 @@ def _cut_all(
     labels: Labels, resolution: int, lossless: bool, with_scene: frozenset[str]
 ) -> list[Crop]:
     def cut(animal: Animal, pixels: Pixels, box: NDArray[np.float32], picture: str) -> Crop:
-        window = Window.around(box, resolution)
+        square = CropSquare.around(box, resolution)
         return Crop(
             animal.species,
-            _encoded(window.cut(pixels), _FAST_PNG if lossless else _JPEG),
-            window.inward(box),
-            window.inward(animal.keypoints) * animal.labelled[:, None],
+            _encoded(square.cut(pixels), _FAST_PNG if lossless else _JPEG),
+            square.inward(box),
+            square.inward(animal.keypoints) * animal.labelled[:, None],
             animal.labelled,
             picture,
             individual=animal.individual,
             boxed=animal.boxed,
-            scale=window.size / window.side,
+            scale=square.size / square.side,
         )
 
     def cut_picture(animals: list[Animal], pixels: Pixels) -> Iterator[Crop]:

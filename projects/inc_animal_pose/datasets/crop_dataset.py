@@ -73,7 +73,7 @@ class CropDataset(Dataset):
         self._after = Compose(pipeline[end:])
         self._augmentations = [Compose([step]) for step in augmentations]
         steps = [(None, None), *enumerate(augmentations)]
-        self._recipes = {n: repr((skeleton, pipeline, n, step)) for n, step in steps}
+        self._transforms_text = {n: repr((skeleton, pipeline, n, step)) for n, step in steps}
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -96,9 +96,9 @@ class CropDataset(Dataset):
                     record = transform(record)
         return record
 
-    def recipe(self, entry: Entry) -> Hashable:
+    def transforms_key(self, entry: Entry) -> Hashable:
         """Identifies what `view` does to the entry's crop."""
-        return self._recipes[entry.augmentation], tuple(self._flips_of(entry) or ())
+        return self._transforms_text[entry.augmentation], tuple(self._flips_of(entry) or ())
 
     def pack(self, index: int, record: dict[str, Any]) -> dict[str, Any]:
         """Finish the pipeline on a `view` of entry `index`."""

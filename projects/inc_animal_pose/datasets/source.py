@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from inc_animal_pose.run_cache import shared
+from inc_animal_pose.run_cache import make_once
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import (
     PAPER_KEYPOINTS,
@@ -66,14 +66,14 @@ class LabelSource:
     @cached_property
     def labels(self) -> Labels:
         """The whole file, on the chosen keypoints."""
-        labels = self._given or shared(self._identity, self._read, self._split or "train")
+        labels = self._given or make_once(self._identity, self._read, self._split or "train")
         return with_keypoints(labels, self._keypoints)
 
     def usable(self, species: Sequence[str]) -> Labels:
         """The usable animals of `species` in this split, after the usual checks."""
         key = (self._identity, *species)
         if key not in self._checked:
-            self._checked[key] = shared(key, self._usable, species)
+            self._checked[key] = make_once(key, self._usable, species)
         return self._checked[key]
 
     def match(self, species: str, skeleton: Skeleton) -> KeypointMatch:
@@ -90,7 +90,7 @@ class LabelSource:
         """The `usable` animals of `species`, on `skeleton`."""
         matches = {name: self.match(name, skeleton) for name in species}
         key = (self._identity, *species, skeleton)
-        return shared(key, on_outputs, self.usable(species), matches, skeleton)
+        return make_once(key, on_outputs, self.usable(species), matches, skeleton)
 
     def _usable(self, species: Sequence[str]) -> Labels:
         usable = checked(self.labels.of_species(species))

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from inc_animal_pose.datasets.crop_dataset import CropDataset, Entry
 from inc_animal_pose.models.frozen import CachedBackbone
-from inc_animal_pose.run_cache import shared
+from inc_animal_pose.run_cache import make_once
 from inc_animal_pose.seeding import derive_seed, numpy_seeded
 from mmfauna_data.progress import progress
 from mmfauna_runtime.feature_cache import Maps, digest
@@ -47,7 +47,7 @@ class FrozenViews(Dataset):
         self._backbone, self._normalise = backbone, normalise
         self._network = digest(backbone.fingerprint, normalise(_PROBE).cpu().numpy())
         # Each view's key in the cache, and its record without the pixels.
-        self._prepared: dict[Any, tuple[str, dict[str, Any]]] = shared(self._network, dict)
+        self._prepared: dict[Any, tuple[str, dict[str, Any]]] = make_once(self._network, dict)
 
         wanted = product(dict.fromkeys(dataset.entries), range(views))
         missing = [view for view in wanted if self._identity(view) not in self._prepared]
@@ -71,7 +71,7 @@ class FrozenViews(Dataset):
 
     def _identity(self, view: View) -> tuple[Any, ...]:
         entry, number = view
-        return self.dataset.recipe(entry), entry.crop, number
+        return self.dataset.transforms_key(entry), entry.crop, number
 
     def _record(self, view: View) -> dict[str, Any]:
         entry, number = view

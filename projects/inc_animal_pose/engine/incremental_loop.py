@@ -86,7 +86,7 @@ class IncrementalLoop(StepLoop):
         with self.folder.locked() if is_main_process() else nullcontext():
             barrier()
             if self.folder.exists():
-                self._meet_earlier_run()
+                self._check_or_resume()
             done, first_number = len(self.learned.description.steps), self.folder.next_number()
             barrier()
             self.trainer.cache_features(self.feature_cache)
@@ -98,9 +98,9 @@ class IncrementalLoop(StepLoop):
                 self._report()
 
     def train_base(self, step: Step) -> None:
-        shared = self.base_weights is not None and self.base_weights.is_file()
+        is_stored = self.base_weights is not None and self.base_weights.is_file()
         barrier()
-        if self.base_weights and shared:
+        if self.base_weights and is_stored:
             stored, state = read_tensors(self.base_weights), self.model.state_dict()
             self.trainer.epoch, self.trainer.iter = stored.pop("counters").tolist()
             state.update(stored)
@@ -111,7 +111,8 @@ class IncrementalLoop(StepLoop):
             counters = torch.tensor([self.epoch, self.iter])
             write_tensors(self.base_weights, {**self.model.state_dict(), "counters": counters})
 
-    def _meet_earlier_run(self) -> None:
+    def _check_or_resume(self) -> None:
+        """Refuse a model folder that this run must not replace, and load one that it resumes."""
         networks = self.folder.networks()
         stored = [step.run for network in networks.values() for step in network.description.steps]
         if None in stored:
@@ -120,7 +121,8 @@ class IncrementalLoop(StepLoop):
                 "Choose another --work-dir."
             )
         if self.runner.cfg.get("resume"):
-            if stored != [self._digest(index) for index in range(len(self.steps))][: len(stored)]:
+            planned = [self._digest(index) for index in range(len(self.steps))]
+            if stored != planned[: len(stored)]:
                 raise UserError(
                     f"{self.work_dir} was trained with another config or seed. Resume with the "
                     "same one, or choose another --work-dir."

@@ -14,7 +14,7 @@ from mmpose.registry import HOOKS
 
 from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.selectors import Selector
-from inc_animal_pose.memory.store import Memory, share
+from inc_animal_pose.memory.store import Memory, divide_budget
 from inc_animal_pose.methods.step import Step
 from inc_animal_pose.registry import SELECTORS
 from mmfauna_data.errors import UserError
@@ -66,7 +66,7 @@ class ExemplarMemoryHook(Hook):
         if self.size is None:
             return available
         budget = max(self.size, sum(count > 0 for count in available.values())) if self.size else 0
-        quotas = share(budget, available)
+        quotas = divide_budget(budget, available)
         return {name: quotas[name] for name in available}
 
 

@@ -155,7 +155,7 @@ class PhaseTrainer:
         in_order = {"type": "DefaultSampler", "shuffle": False, "round_up": True}
         loop.dataloader = runner.loader({**runner.cfg.val_dataloader, "sampler": in_order}, dataset)
         loop.evaluator.dataset_meta = runner.visualizer.dataset_meta = dataset.metainfo
-        with self._cache.serving(self.model) if self._cache else nullcontext():
+        with self._cache.swapped_into(self.model) if self._cache else nullcontext():
             loop.run()
 
     def _augmented(self, step: Step, entries: Sequence[Entry], views: int = 0) -> Dataset:

@@ -26,7 +26,7 @@ class Memory:
         return grouped
 
 
-def share(budget: int, available: Mapping[str, int]) -> dict[str, int]:
+def divide_budget(budget: int, available: Mapping[str, int]) -> dict[str, int]:
     """Divide `budget` evenly, handing what a small species can't use to the others.
 
     Odd places go to the species with the most animals available.

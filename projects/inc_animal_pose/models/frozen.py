@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from inc_animal_pose.run_cache import shared
+from inc_animal_pose.run_cache import make_once
 from mmfauna_runtime.devices import backbone_batch_size
 from mmfauna_runtime.feature_cache import FeatureCache, Maps, digest
 
@@ -43,7 +43,7 @@ class CachedBackbone(nn.Module):
         device = next(backbone.parameters()).device
         self.batch_size = backbone_batch_size(device)
         self._settings = (megabytes, folder, disk_megabytes, device)
-        self.features = shared((FeatureCache, *self._settings), FeatureCache, *self._settings)
+        self.features = make_once((FeatureCache, *self._settings), FeatureCache, *self._settings)
         structure = repr((backbone, getattr(backbone, "out_indices", None), device.type))
         weights = (tensor.cpu().numpy() for tensor in backbone.state_dict().values())
         self.fingerprint = digest(structure, *weights)
@@ -66,7 +66,7 @@ class CachedBackbone(nn.Module):
             return list(zip(*(maps.half() for maps in self.backbone(batch)), strict=True))
 
     @contextmanager
-    def serving(self, estimator: nn.Module) -> Iterator[None]:
+    def swapped_into(self, estimator: nn.Module) -> Iterator[None]:
         """Take the place of `estimator`'s backbone for a while."""
         estimator.backbone = self
         try:

@@ -10,7 +10,7 @@ from mmengine.utils import import_modules_from_strings
 from mmpose.registry import HOOKS, TRANSFORMS
 
 from inc_animal_pose.registry import METHODS
-from inc_animal_pose.run_cache import sharing
+from inc_animal_pose.run_cache import caching_runs
 from inc_animal_pose.studies.report import as_html
 from inc_animal_pose.studies.results import gather
 from inc_animal_pose.studies.study import Run, Study
@@ -23,7 +23,7 @@ from mmfauna_runtime.config_errors import check_keys, check_numbers, explaining_
 from mmfauna_runtime.running import scaled_for_members
 
 
-@sharing()
+@caching_runs()
 def run_studies(studies: Sequence[Study], work_dir: Path, device: str | None = None) -> list[Path]:
     """Train the runs that `work_dir` lacks, seed by seed. Return each study's folder of results."""
     workspace = Workspace(work_dir)

@@ -12,7 +12,7 @@ from typing import Any
 from mmengine.config import Config
 
 from inc_animal_pose.datasets.source import LabelSource
-from inc_animal_pose.run_cache import shared
+from inc_animal_pose.run_cache import make_once
 from inc_animal_pose.studies.study import Run
 from mmfauna_data.files import read_json
 from mmfauna_runtime.running import build_runner
@@ -75,13 +75,13 @@ class Workspace:
         facts = {key: value for key, value in _leaves(config) if not key.startswith(ignored)}
         for key in ("load_from", "model.backbone.init_cfg.checkpoint", "model.backbone.name"):
             if facts.get(key):
-                facts[f"{key}.contents"] = shared(
+                facts[f"{key}.contents"] = make_once(
                     Path(facts[key]), _weights_digest, Path(facts[key])
                 )
         for loader in ("train_dataloader", "val_dataloader"):
             dataset = config[loader]["dataset"]
             source = {key: dataset[key] for key in _SOURCE_KEYS if key in dataset}
-            facts[f"{loader}.contents"] = shared(repr(source), _data_digest, source)
+            facts[f"{loader}.contents"] = make_once(repr(source), _data_digest, source)
         text = json.dumps(facts, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 

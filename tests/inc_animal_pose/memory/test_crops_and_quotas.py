@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inc_animal_pose.datasets.crop import Window, cut_crops
+from inc_animal_pose.datasets.crop import CropSquare, cut_crops
 from inc_animal_pose.memory.selectors import RBFKDPP, poses_of
-from inc_animal_pose.memory.store import Memory, share
+from inc_animal_pose.memory.store import Memory, divide_budget
 from inc_animal_pose.selection import rbf_kdpp
 from mmfauna_data.labels import read_labels
 
@@ -15,7 +15,7 @@ from mmfauna_data.labels import read_labels
 @settings(derandomize=True, deadline=None)
 @given(st.integers(0, 60), st.lists(st.integers(0, 30), min_size=1, max_size=6))
 def test_sharing_is_dealing_one_place_at_a_time(budget, counts):
-    quotas = share(budget, dict(enumerate(counts)))
+    quotas = divide_budget(budget, dict(enumerate(counts)))
     dealt = [0] * len(counts)
     for _ in range(min(budget, sum(counts))):
         dealt[min((n, i) for i, n in enumerate(dealt) if n < counts[i])[1]] += 1
@@ -29,7 +29,7 @@ def test_a_window_moves_points_with_the_pixels(resolution, box):
     ys, xs = np.mgrid[:300, :280]
     point = np.array([101.3, 118.6])
     blob = 255 * np.exp(-((xs - point[0]) ** 2 + (ys - point[1]) ** 2) / 800)
-    window = Window.around(np.float32(box), resolution)
+    window = CropSquare.around(np.float32(box), resolution)
     cut = window.cut(np.dstack([blob] * 3).round().astype(np.uint8))[..., 0].astype(float)
     centre = (np.mgrid[: len(cut), : len(cut)] * cut).sum(axis=(1, 2))[::-1] / cut.sum()
     assert cut.shape == (window.size, window.size)
@@ -38,7 +38,7 @@ def test_a_window_moves_points_with_the_pixels(resolution, box):
 
 
 def test_beyond_the_picture_is_black():
-    cut = Window.around(np.float32([0, 0, 20, 10]), 64).cut(np.full((10, 20, 3), 200, np.uint8))
+    cut = CropSquare.around(np.float32([0, 0, 20, 10]), 64).cut(np.full((10, 20, 3), 200, np.uint8))
     assert Counter(cut[..., 0].ravel().tolist()) == {200: 200, 0: 700}
 
 
