@@ -79,25 +79,13 @@ def check_keys(config: Config) -> None:
             _check_arguments(
                 loader.get("dataset"), DATASETS, scope, f"{source}, in {name}.dataset,"
             )
-    # MMEngine looks an optimiser up without checking the result.
-    for place, part in _dictionaries(config.get("optim_wrapper"), "optim_wrapper"):
-        kind = str(part.get("type", "SGD")).rpartition(".")[2]
-        if (
-            place.endswith(".optimizer")
-            and kind.isidentifier()
-            and kind not in _registered(OPTIMIZERS)
-        ):
-            raise UserError(_no_such_type(kind, place, OPTIMIZERS))
+    _check_optimisers(config.get("optim_wrapper"))
     model = config.get("model")
     if scope == "mmpose" and isinstance(model, Mapping) and model.get("test_cfg"):
         near = [key for key in model["test_cfg"] if get_close_matches(key, _TEST_KEYS, cutoff=0.8)]
         _check_names(near, _TEST_KEYS, f"{source}, in model.test_cfg,")
-    hooks = config.get("default_hooks")
-    for name, hook in hooks.items() if isinstance(hooks, Mapping) else ():
-        if isinstance(hook, Mapping) and "type" not in hook and name not in _DEFAULT_HOOKS:
-            advice = did_you_mean(name, hooks.keys() - {name}) or " Give it one."
-            raise UserError(f"{source} has a hook {name!r} with no type.{advice}")
-        _check_arguments(hook, HOOKS, scope, f"{source}, in default_hooks.{name},")
+    if isinstance(hooks := config.get("default_hooks"), Mapping):
+        _check_hooks(hooks, scope, source)
 
 
 def check_numbers(config: Config) -> None:
@@ -128,10 +116,8 @@ def explaining_config(config: Config) -> Iterator[None]:
         raise
     except Exception as error:
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        wants_traceback = os.environ.get("MMFAUNA_LOG") == "DEBUG" or any(
-            map(_is_users, frames[1:])
-        )
-        if wants_traceback or is_out_of_memory(error):
+        is_debugging = os.environ.get("MMFAUNA_LOG") == "DEBUG"
+        if is_debugging or any(map(_is_users_code, frames[1:])) or is_out_of_memory(error):
             raise
         raise UserError(_explanation(error, frames, config)) from error
 
@@ -166,9 +152,26 @@ def _name(config: Config) -> str:
     return f"The config {config.filename}" if config.filename else "The config"
 
 
-def _is_users(frame: FrameType) -> bool:
+def _is_users_code(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     return not file.startswith(_OUR_CODE) and "-packages" not in file and Path(file).is_file()
+
+
+def _check_optimisers(optim_wrapper: object) -> None:
+    """MMEngine looks an optimiser up without checking the result."""
+    for place, part in _dictionaries(optim_wrapper, "optim_wrapper"):
+        kind = str(part.get("type", "SGD")).rpartition(".")[2]
+        is_optimiser = place.endswith(".optimizer") and kind.isidentifier()
+        if is_optimiser and kind not in _registered(OPTIMIZERS):
+            raise UserError(_no_such_type(kind, place, OPTIMIZERS))
+
+
+def _check_hooks(hooks: Mapping[str, Any], scope: str | None, source: str) -> None:
+    for name, hook in hooks.items():
+        if isinstance(hook, Mapping) and "type" not in hook and name not in _DEFAULT_HOOKS:
+            advice = did_you_mean(name, hooks.keys() - {name}) or " Give it one."
+            raise UserError(f"{source} has a hook {name!r} with no type.{advice}")
+        _check_arguments(hook, HOOKS, scope, f"{source}, in default_hooks.{name},")
 
 
 def _check_arguments(part: object, registry: Registry, scope: str | None, where: str) -> None:

@@ -106,10 +106,8 @@ def tool_config(args: argparse.Namespace) -> Config:
     config = load_config(args.config, args.cfg_options)
     for key in args.cfg_options or ():
         if (top := key.partition(".")[0]) not in RUNNER_KEYS:
-            example = (
-                did_you_mean(top, RUNNER_KEYS) or " Give it in full, as train_cfg.base.epochs."
-            )
-            raise UserError(f"--cfg-options sets {key}, which a run does not read.{example}")
+            advice = did_you_mean(top, RUNNER_KEYS) or " Give it in full, as train_cfg.base.epochs."
+            raise UserError(f"--cfg-options sets {key}, which a run does not read.{advice}")
     config.launcher = args.launcher
     config.work_dir = args.work_dir or config.get("work_dir") or f"work_dirs/{args.config.stem}"
     return config

@@ -78,11 +78,8 @@ class BackbonePyramid(PyramidBackbone):
         super().__init__()
         if channels not in range(4, 513):
             raise UserError(f"The backbone has {channels} channels. Set 4 to 512 in the config.")
-        self._network, self._preprocessing, self._channels = (
-            network,
-            Preprocessing(**preprocessing),
-            channels,
-        )
+        self._network, self._channels = network, channels
+        self._preprocessing = Preprocessing(**preprocessing)
         self._cache = FeatureCache(
             folder=cache_dir or default_folder(), disk_megabytes=cache_megabytes
         )

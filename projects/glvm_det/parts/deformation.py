@@ -31,9 +31,8 @@ class Deformations:
             (2, 2 * radius + self._step, round_up(len(parts))), np.inf, np.float32
         )
         for lane, part in enumerate(parts):
-            for axis, (phase, costs) in enumerate(
-                zip(phases[lane], part.costs(radius), strict=True)
-            ):
+            for axis, costs in enumerate(part.costs(radius)):
+                phase = phases[lane, axis]
                 self._costs[axis, phase : phase + len(costs), lane] = costs
 
     def best(self, responses: np.ndarray) -> np.ndarray:

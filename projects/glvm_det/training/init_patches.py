@@ -44,10 +44,8 @@ def discriminative_patches(
         return responses.max(axis=1), responses.argmax(axis=1)
 
     where = random.integers(len(places), size=_SEEDS)
-    filters, anchors = (
-        patches(random.integers(len(false_positives), size=_SEEDS), where),
-        places[where],
-    )
+    owners = random.integers(len(false_positives), size=_SEEDS)
+    filters, anchors = patches(owners, where), places[where]
     best, found = search(filters, anchors)
     cluster_size = 1 + int(_MEMBERS * len(false_positives))
     for _ in range(_REFINEMENTS):

@@ -107,13 +107,15 @@ class Recipe:
             "part_octave is 0 or 1": self.part_octave in (0, 1),
             "overhang is 0 to 1": 0 <= self.overhang <= 1,
             "loss is 'hinge' or 'squared_hinge'": self.loss in ("hinge", "squared_hinge"),
-            "negative_init is 'root', 'lookalike' or 'false_positives'": self.negative_init
-            in ("root", "lookalike", "false_positives"),
+            "negative_init is 'root', 'lookalike' or 'false_positives'": (
+                self.negative_init in ("root", "lookalike", "false_positives")
+            ),
             "0 <= negative_overlap <= positive_overlap < 1": (
                 0 <= (self.negative_overlap or 0) <= self.positive_overlap < 1
             ),
-            "root_rounds and final_rounds each have a round": self.root_rounds
-            and self.final_rounds,
+            "root_rounds and final_rounds each have a round": (
+                self.root_rounds and self.final_rounds
+            ),
             "each round mines None (all images) or at least 1": all(
                 count is None or count >= 1 for count in rounds
             ),

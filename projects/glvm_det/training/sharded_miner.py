@@ -62,7 +62,7 @@ class ShardedMiner:
                 push = heapq.heappushpop if len(heaps[component]) == quota else heapq.heappush
                 push(heaps[component], (score, window, layout.cut(pyramid, *window[1:])))
         hardest = (heapq.nlargest(quota, self._ranks.pool(heap)) for heap in heaps)
-        return [Sample(*entry[1:]) for entries in hardest for entry in entries]
+        return [Sample(window, features) for entries in hardest for _, window, features in entries]
 
     def features(self, layout: WeightLayout, windows: Iterable[Window]) -> dict[Window, np.ndarray]:
         """Cut the features of windows that are already chosen."""

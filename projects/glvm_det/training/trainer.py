@@ -203,7 +203,8 @@ class ClassTrainer:
         weights = layout.pack(self.model)
         steps = list(minimise(examples, weights, objective, tolerance, recipe.bounds_per_round))
         # All ranks take the first one's result, as different processors may round differently.
-        return self._ranks.all_gather((steps[0], steps[-1]))[0]
+        of_first_rank, *_ = self._ranks.all_gather((steps[0], steps[-1]))
+        return of_first_rank
 
     def _refill(self, snapshot: Snapshot) -> None:
         places = [(Window(*row[:5]), row[5]) for row in snapshot.windows.tolist()]

@@ -184,11 +184,12 @@ class AnimalCrops(Dataset):
     def epoch(self, new: Sequence[Crop], exemplars: Sequence[Crop]) -> list[Entry]:
         """What one epoch of training holds: new animals, exemplars, their copies and scenes."""
         fresh = [Entry(crop) for crop in with_scenes(new)]
-        old = [Entry(crop, True) for crop in with_scenes(exemplars)]
+        old = [Entry(crop, exemplar=True) for crop in with_scenes(exemplars)]
         copies = range(len(self.exemplar_augmentations))
-        old += [Entry(crop, True, index) for index in copies for crop in exemplars]
+        old += [Entry(crop, exemplar=True, augmentation=n) for n in copies for crop in exemplars]
         wanted = len(fresh) * self.replay_share / (1 - self.replay_share)
-        return fresh + old * max(round(wanted / max(len(old), 1)), 1)
+        repeats = max(round(wanted / max(len(old), 1)), 1)
+        return fresh + old * repeats
 
     def views_for(self, entries: Sequence[Entry]) -> int:
         """How many views of each of a step's entries a frozen backbone sees."""

@@ -95,7 +95,8 @@ class LabelSource:
     def _usable(self, species: Sequence[str]) -> Labels:
         usable = checked(self.labels.of_species(species))
         if self._split and not self._has_own_split:
-            return split_labels(usable, VAL_FRACTION, SPLIT_SEED)[self._split == "val"]
+            train, val = split_labels(usable, VAL_FRACTION, SPLIT_SEED)
+            return val if self._split == "val" else train
         return usable
 
     @cached_property

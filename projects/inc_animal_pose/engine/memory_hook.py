@@ -65,7 +65,8 @@ class ExemplarMemoryHook(Hook):
             return {name: min(count, wanted[name]) for name, count in available.items()}
         if self.size is None:
             return available
-        budget = max(self.size, sum(count > 0 for count in available.values())) if self.size else 0
+        one_each = sum(count > 0 for count in available.values())
+        budget = max(self.size, one_each) if self.size else 0
         quotas = divide_budget(budget, available)
         return {name: quotas[name] for name in available}
 

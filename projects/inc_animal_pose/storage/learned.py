@@ -123,7 +123,9 @@ def _write_images(path: Path, crops: Iterable[Crop]) -> None:
 
 
 def _to_dict(crop: Crop) -> dict[str, Any]:
-    neighbours = crop.neighbours
+    neighbours: Any = crop.neighbours
+    if neighbours is not None:  # JSON has no NaN, so an unlabelled point is null.
+        neighbours = np.where(np.isnan(neighbours), None, neighbours).tolist()  # type: ignore[call-overload]
     return {
         "species": crop.species,
         "image": _digest(crop.image),
@@ -135,10 +137,7 @@ def _to_dict(crop: Crop) -> dict[str, Any]:
         "individual": crop.individual,
         "boxed": crop.boxed,
         "scale": crop.scale,
-        # JSON has no NaN, so an unlabelled point is null.
-        "neighbours": None
-        if neighbours is None
-        else np.where(np.isnan(neighbours), None, neighbours).tolist(),  # type: ignore[call-overload]
+        "neighbours": neighbours,
     }
 
 

@@ -18,11 +18,9 @@ from inc_animal_pose.storage.network import Network
 from mmfauna_runtime.backbones import HubBackbone
 from mmfauna_runtime.tensors import read_tensors, write_tensors
 
-_WEIGHTS, _BACKBONE_WEIGHTS, _HUB_BACKBONE = (
-    "weights.safetensors",
-    "backbone.safetensors",
-    "backbone",
-)
+_WEIGHTS = "weights.safetensors"
+_BACKBONE_WEIGHTS = "backbone.safetensors"
+_HUB_BACKBONE = "backbone"
 
 
 def stored_model(network: Network) -> dict[str, Any]:

@@ -75,9 +75,8 @@ class Workspace:
         facts = {key: value for key, value in _leaves(config) if not key.startswith(ignored)}
         for key in ("load_from", "model.backbone.init_cfg.checkpoint", "model.backbone.name"):
             if facts.get(key):
-                facts[f"{key}.contents"] = make_once(
-                    Path(facts[key]), _weights_digest, Path(facts[key])
-                )
+                weights = Path(facts[key])
+                facts[f"{key}.contents"] = make_once(weights, _weights_digest, weights)
         for loader in ("train_dataloader", "val_dataloader"):
             dataset = config[loader]["dataset"]
             source = {key: dataset[key] for key in _SOURCE_KEYS if key in dataset}

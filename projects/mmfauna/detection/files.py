@@ -53,8 +53,10 @@ class DetectFiles:
 
     def _render_files(self) -> list[Path | None]:
         """Every image's drawing, and the files that a video's drawings could replace."""
+        if not self._render:
+            return []
         files: list[Path | None] = []
-        for source in self.source.sources if self._render else ():
+        for source in self.source.sources:
             if isinstance(source, Path):
                 folder = self._renders[source]
                 files += files_below(folder, {".jpg"}) or [self.render_path(source, 0)]
