@@ -20,6 +20,7 @@ from mmfauna_data.images import find_images, to_grey
 from mmfauna_data.paths import files_below
 from mmfauna_data.pictures import Picture, VideoFrame, read_pictures
 from mmfauna_data.progress import notice
+from mmfauna_data.timing import TimedImage
 
 Inputs = str | Path | Iterable[str | Path]
 
@@ -186,7 +187,7 @@ def _video_of(source: Picture | Path) -> tuple[Path, str | None] | None:
     return (source.path, source.dataset) if isinstance(source, VideoFrame) else None
 
 
-def _video_frames(path: Path, images: Iterable[video.TimedImage]) -> Iterator[Frame]:
+def _video_frames(path: Path, images: Iterable[TimedImage]) -> Iterator[Frame]:
     name = path.as_posix()
     for number, time, image in images:
         size = image.size if isinstance(image, Decoded) else (image.shape[1], image.shape[0])

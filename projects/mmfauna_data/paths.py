@@ -4,10 +4,13 @@ import hashlib
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
-from pathlib import Path, PurePath
+from os.path import isfile
+from pathlib import Path, PurePath, PurePosixPath
+from unicodedata import normalize
 
 from mmfauna_data.errors import UserError
 
@@ -20,6 +23,39 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
         if path.suffix.lower() in suffixes
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
+
+
+def locate_files(names: Iterable[str], folders: Sequence[Path]) -> dict[str, Path]:
+    """Find each name under the first of `folders` that has it.
+
+    A path from another computer loses its leading folders until it fits, but never so many that
+    two names become one. A name that is nowhere gets the path where it was expected.
+    """
+    parts = {name: PurePosixPath(name.replace("\\", "/")).parts for name in names}
+    sharing = Counter(tail for whole in set(parts.values()) for tail in _tails(whole))
+    present = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+    def locate(whole: tuple[str, ...]) -> Path:
+        candidates = (
+            folder / spelled
+            for tail in _tails(whole)
+            if tail == whole or sharing[tail] == 1
+            for folder in present
+            for spelled in _unicode_forms(str(PurePosixPath(*tail)))
+        )
+        return next(filter(isfile, candidates), (present or folders)[0].joinpath(*whole))
+
+    return {name: locate(whole) for name, whole in parts.items()}
+
+
+def _tails(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """The path itself, then its last eight parts, seven, and so on."""
+    return [parts] + [parts[-length:] for length in range(min(len(parts) - 1, 8), 0, -1)]
+
+
+def _unicode_forms(name: str) -> Iterable[str]:
+    """macOS stores an accented letter as two characters, and others as one."""
+    return dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name)))
 
 
 def mirrored(paths: Iterable[Path], target: Path) -> dict[Path, Path]:

@@ -1,13 +1,11 @@
-"""Labelled pictures: reading them, and finding them from the names that a label file gives."""
+"""Pictures, which are images or frames of a video, and reading many of them in one pass."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os.path import isfile
-from pathlib import Path, PurePosixPath
-from unicodedata import normalize
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -224,36 +222,3 @@ def _decode(
     else:
         for number, _, image in open_video(path).pick(numbers):
             yield number, image
-
-
-def locate_files(names: Iterable[str], folders: Sequence[Path]) -> dict[str, Path]:
-    """Find each name under the first of `folders` that has it.
-
-    A path from another computer loses its leading folders until it fits, but never so many that
-    two names become one. A name that is nowhere gets the path where it was expected.
-    """
-    parts = {name: PurePosixPath(name.replace("\\", "/")).parts for name in names}
-    sharing = Counter(tail for whole in set(parts.values()) for tail in _tails(whole))
-    present = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
-
-    def locate(whole: tuple[str, ...]) -> Path:
-        candidates = (
-            folder / spelled
-            for tail in _tails(whole)
-            if tail == whole or sharing[tail] == 1
-            for folder in present
-            for spelled in _unicode_forms(str(PurePosixPath(*tail)))
-        )
-        return next(filter(isfile, candidates), (present or folders)[0].joinpath(*whole))
-
-    return {name: locate(whole) for name, whole in parts.items()}
-
-
-def _tails(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """The path itself, then its last eight parts, seven, and so on."""
-    return [parts] + [parts[-length:] for length in range(min(len(parts) - 1, 8), 0, -1)]
-
-
-def _unicode_forms(name: str) -> Iterable[str]:
-    """macOS stores an accented letter as two characters, and others as one."""
-    return dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name)))

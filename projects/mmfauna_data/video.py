@@ -7,7 +7,6 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
@@ -17,24 +16,17 @@ from mmfauna_data import images
 from mmfauna_data.conversion import Decoded, deep_values, is_deep, quarter_turns
 from mmfauna_data.decoding import FullDecoding, PacketIndex, open_stream
 from mmfauna_data.depth import Scale, sample_numbers
+from mmfauna_data.tiff_stack import TiffStack
+from mmfauna_data.timing import Clock, TimedImage, describe_gaps
 
 SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mj2", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv"}
     | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".ogv", ".mxf", ".h264", ".h265", ".hevc"}
 )
-DEFAULT_RATE = Fraction(25)
 #: An index is trusted once decoding gives this many of its first frames, in its order.
 _CHECKED_FRAMES = 8
 
 _Numbered = Iterator[tuple[int, int | None, av.VideoFrame]]
-
-
-class TimedImage(NamedTuple):
-    """A frame's number, its seconds from the first frame if the file says, and its picture."""
-
-    number: int
-    time: float | None
-    image: Decoded | NDArray[np.uint8]
 
 
 def is_video(path: Path) -> bool:
@@ -61,16 +53,10 @@ class Video:
         self.damage: str | None = None
         self._times: NDArray[np.float64] | None = None
         with open_stream(path) as stream:
-            self.rate = stream.guessed_rate or DEFAULT_RATE
-            self._tick = stream.time_base or 1 / self.rate
-            self._first_stamp = stream.start_time or 0
+            self._clock = Clock(stream)
             self._stored_size = stream.width, stream.height
             self._stored_aspect = stream.sample_aspect_ratio or Fraction(1)
-            self._stated_frames = stream.frames
-            self._stated_seconds = _stated_seconds(stream)
-            seconds = self._stated_seconds or float((stream.duration or 0) * self._tick)
-            counts_frames = stream.frames and stream.container.format.name != "avi"
-            self.length = stream.frames if counts_frames else round(seconds * self.rate) or None
+        self.rate, self.length = self._clock.rate, self._clock.length
 
     def read(self, start: int = 0, stop: int | None = None) -> Iterator[TimedImage]:
         """Yield the frames from `start` up to but not including `stop`. Broken ones are absent."""
@@ -82,24 +68,17 @@ class Video:
 
     def times(self) -> NDArray[np.floating]:
         """Every frame's time in seconds. Most files need no decoding for this."""
-        if self._times is None and (index := self._index):
-            return (index.stamps - self._first_stamp) * float(self._tick)
-        if self._times is None:
-            return np.array([self._time(number, stamp) for number, stamp, _ in self._from_start()])
-        return self._times
+        if self._times is not None:
+            return self._times
+        if index := self._index:
+            return self._clock.times(index.stamps)
+        return np.array(
+            [self._clock.time(number, stamp) for number, stamp, _ in self._from_start()]
+        )
 
     def timing_note(self) -> str | None:
         """Say so if frames were dropped, or come unevenly."""
-        steps = np.diff(self.times())
-        if not len(steps) or (usual := np.median(steps)) <= 0:
-            return None
-        if not (gaps := steps[steps > 1.75 * usual]).size:
-            return None
-        return (
-            f"{self.path} has gaps in time: about {round((gaps / usual - 1).sum())} frames were "
-            f"dropped in recording, or its frame rate varies. Its {len(steps) + 1} frames are "
-            "numbered without gaps, and each has its own time."
-        )
+        return describe_gaps(self.path, self.times())
 
     @property
     def can_skip(self) -> bool:
@@ -126,13 +105,8 @@ class Video:
         for number, stamp, frame in self._frames(numbers):
             scale = _scale_of(self.path, self._version) if is_deep(frame) else None
             yield TimedImage(
-                number, self._time(number, stamp), Decoded(frame, quarter_turns(frame), scale)
+                number, self._clock.time(number, stamp), Decoded(frame, quarter_turns(frame), scale)
             )
-
-    def _time(self, number: int, stamp: int | None) -> float:
-        if stamp is None:
-            return float(number / self.rate)
-        return (stamp - self._first_stamp) * self._tick.numerator / self._tick.denominator
 
     def _frames(self, numbers: Sequence[int]) -> _Numbered:
         """The frames with these ascending numbers: from key frames as far as that works."""
@@ -166,13 +140,13 @@ class Video:
             for number, stamp, frame in decoding:
                 if stamp is not None:
                     # Where two recordings were joined, the clock starts again.
-                    if times and (back := times[-1] - self._time(number, stamp + shift)) > 1:
-                        shift += round((back + 1 / self.rate) / self._tick)
+                    if times and (back := times[-1] - self._clock.time(number, stamp + shift)) > 1:
+                        shift += round((back + 1 / self.rate) / self._clock.tick)
                     stamp += shift
-                times.append(self._time(number, stamp))
+                times.append(self._clock.time(number, stamp))
                 yield number, stamp, frame
         self._times = np.array(times)
-        if self._is_cut_short(decoding.packets, max(times, default=0)):
+        if self._clock.is_cut_short(decoding.packets, max(times, default=0)):
             self.damage = f"{self.path} is cut short: {len(times)} of {self.length} frames read."
         elif decoding.failures or not times:
             self.damage = self._damaged
@@ -180,13 +154,6 @@ class Video:
     @property
     def _damaged(self) -> str:
         return f"{self.path} is damaged: frames that can't be decoded are left out."
-
-    def _is_cut_short(self, packets: int, last_time: float) -> bool:
-        """Dropped frames leave fewer packets than stated too, but the video lasts to its end."""
-        missing = self._stated_seconds - last_time - 1 / self.rate
-        if self._stated_frames:
-            return packets < self._stated_frames and missing > 0.5 / self.rate
-        return missing > 1
 
     @cached_property
     def _version(self) -> tuple[int, int]:
@@ -207,9 +174,8 @@ def _index_of(path: Path, version: tuple[int, int]) -> PacketIndex | None:
     video = Video(path, threads=1)
     with open_stream(path) as stream:
         index = PacketIndex.of(stream)
-    if index is None or video._is_cut_short(
-        len(index.stamps), video._time(0, int(index.stamps[-1]))
-    ):
+    clock = video._clock
+    if index is None or clock.is_cut_short(len(index.stamps), clock.times(index.stamps)[-1]):
         return None
     opening = islice(video._from_start(), _CHECKED_FRAMES)
     found = [(number, stamp, frame.pts) for number, stamp, frame in opening]
@@ -228,46 +194,3 @@ def _scale_of(path: Path, version: tuple[int, int]) -> Scale | None:
     samples = video._frames(numbers[sample_numbers(len(numbers))].tolist())
     scale = Scale.of(deep_values(frame) for _, _, frame in samples)
     return None if scale == Scale(0, 65535) else scale
-
-
-def _stated_seconds(stream: av.VideoStream) -> float:
-    """How long the header says that a stream lasts, or 0. FFmpeg's own estimates don't count."""
-    tick = stream.time_base or 0
-    if stream.container.format.name == "avi":  # It counts ticks, and calls them frames.
-        return float(stream.frames * tick)
-    if stream.frames:
-        return float((stream.duration or 0) * tick)
-    try:  # Matroska gives the time of the stream's end, as 01:02:03.4.
-        hours, minutes, seconds = map(float, stream.metadata.get("DURATION", "").split(":"))
-    except ValueError:
-        return 0.0
-    return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * tick)
-
-
-class TiffStack:
-    """A TIFF of several pages, read as a `Video` is. Its frames have no times."""
-
-    rate = DEFAULT_RATE
-    pixel_aspect = Fraction(1)
-    can_skip = True
-    damage = None
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    @cached_property
-    def length(self) -> int:
-        return images.count_pages(self.path)
-
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[TimedImage]:
-        return self._images(range(start, sys.maxsize if stop is None else stop))
-
-    def pick(self, numbers: Iterable[int]) -> Iterator[TimedImage]:
-        return self._images(sorted({number for number in numbers if number >= 0}))
-
-    def timing_note(self) -> None:
-        return None
-
-    def _images(self, numbers: Iterable[int]) -> Iterator[TimedImage]:
-        for number, pixels in images.read_pages(self.path, numbers):
-            yield TimedImage(number, None, pixels)

@@ -107,7 +107,7 @@ def test_an_empty_arena_has_no_animals_and_a_fuller_one_has_all(model, images, t
     assert poses_in(np.percentile(images, 90, axis=0).astype(np.uint8), model) == []
     fuller = write_arena(tmp_path / "three.mp4", 12, animals=3, seed=2)
     assert mmfauna.predict(fuller.video, model).identities == 3
-    assert mmfauna.predict(fuller.video, model, search=mmfauna.Search(animals=1)).crowd == 1
+    assert mmfauna.predict(fuller.video, model, search=mmfauna.Search(animals=1)).most_animals == 1
 
 
 def test_a_covered_point_scores_less_than_when_it_shows(model, session, images):

@@ -157,8 +157,8 @@ def _warn(results: "Results") -> None:
         names = islice((p.picture.name for p in results if not p.animals), _EXAMPLES)
         more = ", ..." if results.empty > _EXAMPLES else ""
         notice(f"warning: Frames with no animal ({results.empty}): {', '.join(names)}{more}")
-    if results.identities > results.crowd:
+    if results.identities > (most := results.most_animals):
         notice(
-            f"There are {results.identities} identities, and at most {results.crowd} in a frame. "
-            f"If the same animals come and go, --animals {results.crowd} joins their tracks."
+            f"There are {results.identities} identities, and at most {most} in a frame. "
+            f"If the same animals come and go, --animals {most} joins their tracks."
         )

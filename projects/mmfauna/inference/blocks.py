@@ -35,24 +35,24 @@ class FrameRange:
     start: int = 0
     stop: int | None = None
 
-    def length_of(self, footage: FrameSource) -> int | None:
-        """About how many frames of `footage` are in the range, if its videos say."""
-        return footage.estimated_length(self.start, self.stop)
+    def length_of(self, recordings: FrameSource) -> int | None:
+        """About how many frames of `recordings` are in the range, if its videos say."""
+        return recordings.estimated_length(self.start, self.stop)
 
 
 class JournalledPredictions:
-    """The estimator's predictions for some footage. `finish` makes them, and iterating reads them.
+    """The estimator's predictions for some recordings. `finish` makes them, and iterating reads them.
 
     The journal has the key ``part/end`` for each block, where ``end`` is the number of the frame
     after it. Once a part is finished it has the key ``part``, with what could not be read.
     """
 
     def __init__(
-        self, journal: Journal, footage: FrameSource, frames: FrameRange, block_length: int
+        self, journal: Journal, recordings: FrameSource, frames: FrameRange, block_length: int
     ) -> None:
         self._journal = journal
         self._frames = frames
-        self._parts = list(_parts(footage.sources, block_length))
+        self._parts = list(_parts(recordings.sources, block_length))
 
     @property
     def problems(self) -> list[str]:

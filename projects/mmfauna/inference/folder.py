@@ -12,7 +12,7 @@ from mmfauna.inference.estimate import Estimator
 from mmfauna.inference.finders.search import Search
 from mmfauna.inference.job import Job, NothingReadError, Settings
 from mmfauna.inference.networks import announce_networks
-from mmfauna.inference.predict import find_footage, frame_range, worker_count
+from mmfauna.inference.predict import find_recordings, frame_range, worker_count
 from mmfauna.results.saving import WRITERS
 from mmfauna_data.cores import opencv_within_cores
 from mmfauna_data.drawing import MIN_SCORE
@@ -78,7 +78,7 @@ def predict_folder(
     )
 
     jobs = []
-    for name, sources in _named_footage(paths, render).items():
+    for name, sources in _named_recordings(paths, render).items():
         job = Job(settings, FrameSource(sources), out / f"{name}.{format}")
         if isinstance(sources[0], Path):
             job.render = render and render / f"{name}.mp4"
@@ -107,9 +107,9 @@ def names_folder(path: Path) -> bool:
     return path.is_dir() or not (path.suffix or path.exists())
 
 
-def _named_footage(inputs: list[Path], render: Path | None) -> dict[str, list[Picture | Path]]:
-    """The footage of each result, by the result's path in the output folder, with no suffix."""
-    sources = find_footage(inputs, render).sources
+def _named_recordings(inputs: list[Path], render: Path | None) -> dict[str, list[Picture | Path]]:
+    """The sources of each result, by the result's path in the output folder, with no suffix."""
+    sources = find_recordings(inputs, render).sources
     roots = [path.resolve() if path.is_dir() else path.parent.resolve() for path in inputs]
     folders = [(s if isinstance(s, Path) else s.path).parent.resolve() for s in sources]
     tails = below_common_folder([*roots, *folders])[len(roots) :]
@@ -119,12 +119,12 @@ def _named_footage(inputs: list[Path], render: Path | None) -> dict[str, list[Pi
         for source, tail in zip(sources, tails, strict=True)
     ]
     uses = Counter(stem.casefold() for stem in stems)
-    footage: dict[str, list[Picture | Path]] = defaultdict(list)
+    recordings: dict[str, list[Picture | Path]] = defaultdict(list)
     for source, stem in zip(sources, stems, strict=True):
         if isinstance(source, Path) and uses[stem.casefold()] > 1:
             stem += source.suffix
-        footage[stem].append(source)
-    return footage
+        recordings[stem].append(source)
+    return recordings
 
 
 def _earlier_outcome(job: Job) -> Outcome | None:
@@ -142,7 +142,7 @@ def _earlier_outcome(job: Job) -> Outcome | None:
         return Outcome(job.out, "finished") if is_finished else None
     if place != job.keys[0]:
         raise UserError(
-            f"{job.out} holds the results of other footage than {job.footage.paths[0]}. "
+            f"{job.out} holds the results of other footage than {job.recordings.paths[0]}. "
             "Choose another --out folder, or delete that file."
         )
     return None
@@ -152,7 +152,7 @@ def _run_all(jobs: Sequence[Job], settings: Settings, workers: int) -> Iterator[
     """Give each process whole videos. If there are too few for that, share each among them."""
     estimator = settings.open_estimator()
     announce_networks(estimator)
-    lengths = [settings.frames.length_of(job.footage) for job in jobs]
+    lengths = [settings.frames.length_of(job.recordings) for job in jobs]
     total = None if None in lengths else sum(filter(None, lengths))
     with progress_bar("Predicting", total, "frames") as bar:
         if estimator.fast and len(jobs) > 1 and 1 < workers < 2 * len(jobs):

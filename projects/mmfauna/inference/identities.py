@@ -109,11 +109,11 @@ def _chains(cutter: TrackletCutter, animals: int | None) -> list[Chain]:
         return join_tracklets(cutter, confidence, names)
 
     if animals:
-        return chains_for(_names(tracklets, min(animals, cutter.crowd), animals))
+        return chains_for(_names(tracklets, min(animals, cutter.most_animals), animals))
 
     believed = {tracklet.track for tracklet in tracklets if confidence[tracklet.number] > 0.5}
     counts = _head_counts([track for track in believed if track.length >= brief] or believed)
-    usual = min(int(np.quantile(counts, 0.97, method="higher")), cutter.crowd)
+    usual = min(int(np.quantile(counts, 0.97, method="higher")), cutter.most_animals)
     # A visitor counts too, however small a part of a long recording it stays for.
     lasting = np.sort(_head_counts([track for track in believed if track.length >= _LASTING]))
     count = max(usual, lasting[: -_LASTING // 2].max(initial=0))

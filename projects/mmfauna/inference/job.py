@@ -58,10 +58,10 @@ class Settings:
 
 @dataclass
 class Job:
-    """Some footage, and the files that are made of it."""
+    """Some recordings, and the files that are made of it."""
 
     settings: Settings
-    footage: FrameSource
+    recordings: FrameSource
     out: Path | None = None
     render: Path | None = None
     report: Path | None = None
@@ -69,7 +69,7 @@ class Job:
     @cached_property
     def inputs(self) -> list[Path]:
         """Every file that is read."""
-        return [*self.footage.paths, *self.settings.files, *self.settings.model.rglob("*")]
+        return [*self.recordings.paths, *self.settings.files, *self.settings.model.rglob("*")]
 
     def check(self) -> None:
         """Raise now if an output could not be written, or would replace what it must not."""
@@ -81,23 +81,23 @@ class Job:
             )
         check_outputs([self.report], self.inputs)
         if self.render:
-            Renderer(self.render, self.footage, self.inputs)  # Making one checks its outputs.
+            Renderer(self.render, self.recordings, self.inputs)  # Making one checks its outputs.
 
     @cached_property
     def journal_key(self) -> str:
         """A word for all that the estimator's poses depend on."""
         settings = self.settings
-        names = [path.name for path in self.footage.paths]
+        names = [path.name for path in self.recordings.paths]
         networks = settings.model_record["networks"]
         facts = [software_version(), networks, asdict(settings.search), asdict(settings.frames)]
-        return job_key([*facts, names], [*self.footage.paths, *settings.files])
+        return job_key([*facts, names], [*self.recordings.paths, *settings.files])
 
     @cached_property
     def keys(self) -> tuple[str, str]:
         """A word for where the footage lies, and one for all that the result depends on."""
         settings = self.settings
         later_passes = [settings.min_score, settings.smooth, settings.fill_gaps]
-        first = self.footage.sources[0]
+        first = self.recordings.sources[0]
         place = job_key((first if isinstance(first, Path) else first.path.parent).resolve())
         return place, job_key([self.journal_key, later_passes])
 
@@ -117,7 +117,7 @@ class Job:
         """Do what `journal` lacks, and write every output. With no `advance`, show a bar."""
         settings = self.settings
         poses = JournalledPredictions(
-            journal, self.footage, settings.frames, estimator.block_length
+            journal, self.recordings, settings.frames, estimator.block_length
         )
         if len(journal):
             notice(f"Going on from the frames that an earlier run finished for {self.out}.")
@@ -159,8 +159,8 @@ class Job:
 
             write_report(results, self.report)
         if self.render:
-            Renderer(self.render, self.footage, self.inputs).render(results)
+            Renderer(self.render, self.recordings, self.inputs).render(results)
 
 
 class NothingReadError(UserError):
-    """The footage gave no frame at all."""
+    """The recordings gave no frame at all."""

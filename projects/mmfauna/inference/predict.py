@@ -62,12 +62,12 @@ def predict(
     settings = Settings(
         Path(model), search, device, frame_range(*frames), min_score, smooth, fill_gaps, labels
     )
-    footage = FrameSource(labels.pictures) if labels else find_footage(paths, render)
-    has_video = any(isinstance(source, Path) for source in footage.sources)
+    recordings = FrameSource(labels.pictures) if labels else find_recordings(paths, render)
+    has_video = any(isinstance(source, Path) for source in recordings.sources)
     if not has_video and (report or settings.frames != FrameRange()):
         option = "--report" if report else "--frames"
         raise UserError(f"{option} is about videos, and the inputs hold none. Leave it out.")
-    job = Job(settings, footage, out, render, report)
+    job = Job(settings, recordings, out, render, report)
     job.check()
     with opencv_within_cores():
         estimator = settings.open_estimator()
@@ -76,19 +76,19 @@ def predict(
             return job.run(journal, estimator, workers)
 
 
-def find_footage(inputs: list[Path], render: Path | None) -> FrameSource:
+def find_recordings(inputs: list[Path], render: Path | None) -> FrameSource:
     """The images and videos of `inputs`, less what an earlier run drew into `render` among them."""
-    footage = FrameSource.find(inputs)
+    recordings = FrameSource.find(inputs)
     if render is None:
-        return footage
+        return recordings
 
     def is_drawn(source: Picture | Path) -> bool:
         path = source if isinstance(source, Path) else source.path
         is_in_render = path.resolve().is_relative_to(render.resolve())
         return is_in_render and path not in inputs and job_of(path) is not None
 
-    others = [source for source in footage.sources if not is_drawn(source)]
-    return FrameSource(others) if others else footage
+    others = [source for source in recordings.sources if not is_drawn(source)]
+    return FrameSource(others) if others else recordings
 
 
 def frame_range(start: int, stop: int | None) -> FrameRange:

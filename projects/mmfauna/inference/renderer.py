@@ -24,14 +24,14 @@ _Drawn = tuple[Picture, NDArray[np.uint8]]
 
 
 class Renderer:
-    """Draws results on their footage. Making one checks that its `paths` can be written.
+    """Draws results on their recordings. Making one checks that its `paths` can be written.
 
     `target` is a video, which gets every frame; an image, for a single one; or a folder, which
     gets an image for each image and an MP4 for each video, in the inputs' own folder tree.
     """
 
-    def __init__(self, target: Path, footage: FrameSource, inputs: list[Path]) -> None:
-        self._outputs = _output_paths(target, footage)
+    def __init__(self, target: Path, recordings: FrameSource, inputs: list[Path]) -> None:
+        self._outputs = _output_paths(target, recordings)
         self.paths = list(dict.fromkeys(self._outputs.values()))
         check_outputs(self.paths, inputs)
 
@@ -101,15 +101,15 @@ class Renderer:
             yield prediction, frame
 
 
-def _output_paths(target: Path, footage: FrameSource) -> dict[Picture | Path, Path]:
+def _output_paths(target: Path, recordings: FrameSource) -> dict[Picture | Path, Path]:
     suffix = "" if target.is_dir() else target.suffix.lower()
-    one_image = len(footage.sources) == 1 and isinstance(footage.sources[0], Picture)
+    one_image = len(recordings.sources) == 1 and isinstance(recordings.sources[0], Picture)
     if suffix in WRITTEN_SUFFIXES or (suffix in images.SUFFIXES and one_image):
-        return dict.fromkeys(footage.sources, target)
+        return dict.fromkeys(recordings.sources, target)
     if suffix in video.SUFFIXES | images.SUFFIXES or target.is_file():
         raise UserError(f"These frames can't be drawn into {target}. Name a folder or an .mp4.")
-    places = mirrored(footage.paths, target)
-    return {s: _output(s, places[s if isinstance(s, Path) else s.path]) for s in footage.sources}
+    places = mirrored(recordings.paths, target)
+    return {s: _output(s, places[s if isinstance(s, Path) else s.path]) for s in recordings.sources}
 
 
 def _output(source: Picture | Path, path: Path) -> Path:

@@ -52,20 +52,20 @@ def suggest(
         search: How to find the animals.
         candidates: How many frames to pick among, and the most that a photo network sees.
             By default five times `k`, and 200 or more.
-        device: ``cpu`` or ``cuda``. By default a GPU is used if there is one.
+        device: As for `predict`.
     """
     search = search or Search()
     candidates = max(200, 5 * k) if candidates is None else candidates
     if not 1 <= k <= candidates:
         raise UserError("-k must be at least 1, and no more than --candidates.")
-    footage = FrameSource.find(inputs)
-    target = open_target(Path(out), footage) if out else None
+    recordings = FrameSource.find(inputs)
+    target = open_target(Path(out), recordings) if out else None
     estimator = _estimator(model, search, device)
 
     def is_new(picture: Picture) -> bool:
         return not (target and target.has(picture))
 
-    frames = progress(footage.frames(), "Scanning", footage.estimated_length())
+    frames = progress(recordings.frames(), "Scanning", recordings.estimated_length())
     seen, embeddings = Results(estimator.skeletons), []
     if estimator.fast:
         unlinked = Results(estimator.skeletons)
@@ -73,16 +73,16 @@ def suggest(
         seen.extend(assign_identities(unlinked, search.animals))
     else:
         shortlist = narrow(_thumbnails(frames, is_new), candidates)
-        for frame in progress(footage.pick(shortlist), "Predicting", len(shortlist)):
+        for frame in progress(recordings.pick(shortlist), "Predicting", len(shortlist)):
             (prediction,) = predict_block(estimator, [frame])
             seen.append(prediction)
             embeddings.append(_embedding(estimator, frame, prediction))
 
     results = Results(
         estimator.skeletons,
-        inputs=footage.paths,
+        inputs=recordings.paths,
         model=model_record(Path(model)),
-        problems=footage.problems,
+        problems=recordings.problems,
     )
     results.extend(map(_unnumbered, pick(seen, k, candidates, is_new, embeddings)))
     if target:

@@ -9,7 +9,7 @@ from inc_animal_pose.datasets.source import checked, on_outputs, with_keypoints
 from inc_animal_pose.evaluation.scores import Scores
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.network import PHOTO, Network
-from mmfauna.pose.scoring import Outcome, on_known_keypoints, predict_labelled
+from mmfauna.pose.scoring import Scoring, on_known_keypoints, predict_labelled
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import UNNAMED, Labels, read_labels
 from mmfauna_data.progress import notice
@@ -40,7 +40,7 @@ def evaluate(
     truth = checked(_named(with_keypoints(read, keypoints), networks))
     homes = {name: _home(name, networks) for name in truth.species}
 
-    outcome = Outcome()
+    scoring = Scoring()
     for network in networks.values():
         names = [name for name, home in homes.items() if home is network]
         matches = {name: network.description.match(truth, name, keypoint_map) for name in names}
@@ -48,10 +48,10 @@ def evaluate(
             notice(text)
         own = on_known_keypoints(on_outputs(truth, matches, network.description.skeleton), network)
         own = as_scored(own, network.description.needs_boxes)
-        outcome.extend(predict_labelled(network, own, device, detector))
-    if not (scores := outcome.scores()):
+        scoring.extend(predict_labelled(network, own, device, detector))
+    if not (scores := scoring.scores()):
         no_match = f"{labels} labels none of the model's keypoints. Give a --keypoint-map."
-        raise UserError(" ".join(outcome.all_notes()) or no_match)
+        raise UserError(" ".join(scoring.all_notes()) or no_match)
     if read.split:
         scores = replace(scores, notes=[f"Scored on the {read.split} split.", *scores.notes])
     return scores

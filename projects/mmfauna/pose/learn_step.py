@@ -21,7 +21,7 @@ from inc_animal_pose.storage.network import (
     Network,
     files_in,
 )
-from mmfauna.pose.scoring import Outcome, on_known_keypoints, predict_labelled
+from mmfauna.pose.scoring import Scoring, on_known_keypoints, predict_labelled
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import Animal, Labels, Skeleton
 from mmfauna_data.progress import notice
@@ -44,9 +44,9 @@ class LearningStep:
     seed: int
     device: str | None
     species: list[str] = field(default_factory=list)
-    before: Outcome = field(default_factory=Outcome)
-    after: Outcome = field(default_factory=Outcome)
-    new_labels: Outcome = field(default_factory=Outcome)
+    before: Scoring = field(default_factory=Scoring)
+    after: Scoring = field(default_factory=Scoring)
+    new_labels: Scoring = field(default_factory=Scoring)
 
     def run(self, name: str, given: Labels, config: Config) -> None:
         """Teach the network `name` the labels `given` by `config`, as the folder's next step."""
@@ -56,12 +56,12 @@ class LearningStep:
         learned, labels = self._fit_labels(start, given)
         val = self._validation_labels(learned.description, given)
         learned, training = take_in(learned, labels, val, self.seed)
-        scoring = _scoring_labels(learned, val)
-        before = Outcome()
+        to_score = _scoring_labels(learned, val)
+        before = Scoring()
         if old:
             # Both scores are on the same points, so keypoints that a species gains wait a step.
-            scoring = on_known_keypoints(scoring, old)
-            before = self._predict_known(old, scoring)
+            to_score = on_known_keypoints(to_score, old)
+            before = self._predict_known(old, to_score)
             unseen = on_known_keypoints(self._unseen(labels, start), old)
             self.new_labels.extend(self._predict_known(old, unseen))
 
@@ -69,7 +69,7 @@ class LearningStep:
             written = Path(scratch, "network")
             description = self._train(config, learned, training, old, written)
             new = Network(name, files_in(written), self.folder.path)
-            after = predict_labelled(new, scoring, self.device)
+            after = predict_labelled(new, to_score, self.device)
             record = description.steps[-1]
             if scores := after.scores():
                 record = record.with_scores(scores)
@@ -122,7 +122,7 @@ class LearningStep:
             animals += few_pictures(changed, self.seed).animals
         return labels.keeping(animals)
 
-    def _predict_known(self, network: Network, labels: Labels) -> Outcome:
+    def _predict_known(self, network: Network, labels: Labels) -> Scoring:
         known = [a for a in labels.animals if a.species in network.description.species]
         return predict_labelled(network, labels.keeping(known), self.device)
 

@@ -22,7 +22,7 @@ from mmfauna_data.progress import progress
 
 
 @dataclass
-class Outcome:
+class Scoring:
     """What a model made of labelled pictures.
 
     Attributes:
@@ -35,7 +35,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     unfound: dict[str, str] = field(default_factory=dict)
 
-    def extend(self, other: "Outcome") -> None:
+    def extend(self, other: "Scoring") -> None:
         self.animals += other.animals
         self.extras += other.extras
         self.notes += other.notes
@@ -60,13 +60,13 @@ class Outcome:
 
 def predict_labelled(
     network: Network, labels: Labels, device: str | None, detector: str | Path | None = None
-) -> Outcome:
+) -> Scoring:
     """Predict the animals of `labels`, whose skeleton begins with the network's outputs.
 
     Those that are `boxed` are posed in their boxes, as by `predict --boxes`. The others are
     searched for in their whole pictures, as by `predict --species NAME`.
     """
-    outcome, networks = Outcome(), {network.name: network}
+    scoring, networks = Scoring(), {network.name: network}
     boxed = labels.keeping(animal for animal in labels.animals if animal.boxed)
     if boxed.animals:
         stills = _stills(boxed)
@@ -78,8 +78,8 @@ def predict_labelled(
         estimator = open_estimator(networks, None, device, given)
         found = {pose.number: pose for _, poses in _poses(estimator, boxed) for pose in poses}
         for number, animal in enumerate(boxed.animals):
-            outcome.animals.append(_scored(animal, found.get(number), network, labels))
-        outcome.notes += _box_notes(boxed.animals)
+            scoring.animals.append(_scored(animal, found.get(number), network, labels))
+        scoring.notes += _box_notes(boxed.animals)
 
     for name in labels.species:
         own = labels.keeping(a for a in labels.animals if a.species == name and not a.boxed)
@@ -88,26 +88,26 @@ def predict_labelled(
         try:
             estimator = open_estimator(networks, Search(species=[name], detector=detector), device)
         except UserError as error:
-            outcome.unfound[name] = str(error)
+            scoring.unfound[name] = str(error)
             continue
-        outcome.extend(_searched(estimator, own, network))
-        outcome.notes.append(f"{name}: found in whole pictures, as by `predict --species`.")
-    return outcome
+        scoring.extend(_searched(estimator, own, network))
+        scoring.notes.append(f"{name}: found in whole pictures, as by `predict --species`.")
+    return scoring
 
 
-def _searched(estimator: Estimator, labels: Labels, network: Network) -> Outcome:
+def _searched(estimator: Estimator, labels: Labels, network: Network) -> Scoring:
     """Find one species in its pictures, and match the poses to the labelled animals."""
-    outcome, by_picture, count = Outcome(), labels.by_picture(), len(labels.skeleton)
+    scoring, by_picture, count = Scoring(), labels.by_picture(), len(labels.skeleton)
     (species,) = labels.species
     for picture, poses in _poses(estimator, labels):
         points = [_on_outputs(pose, network, count)[0] for pose in poses]
         pairs = match_poses(by_picture[picture], np.reshape(points, (-1, count, 2)))
         for index, animal in enumerate(by_picture[picture]):
             pose = poses[pairs[index]] if index in pairs else None
-            outcome.animals.append(_scored(animal, pose, network, labels))
+            scoring.animals.append(_scored(animal, pose, network, labels))
         spare = [pose for index, pose in enumerate(poses) if index not in pairs.values()]
-        outcome.extras += [Extra(species, pose.score) for pose in spare]
-    return outcome
+        scoring.extras += [Extra(species, pose.score) for pose in spare]
+    return scoring
 
 
 def _stills(labels: Labels) -> dict[Picture, Picture]:

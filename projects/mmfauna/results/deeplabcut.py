@@ -11,7 +11,7 @@ import numpy as np
 
 from mmfauna.results.model import seconds_of
 from mmfauna.results.pandas_hdf import write_frame
-from mmfauna.results.store import PredictionStore, Track, tracks_in
+from mmfauna.results.store import PredictionStore, ResultTrack, tracks_in
 from mmfauna_data.files import csv_text
 from mmfauna_data.pictures import Picture, VideoFrame
 from mmfauna_data.progress import notice
@@ -73,8 +73,8 @@ class _Table:
 
         first_columns: dict[tuple[str, str], int] = {}
         columns: list[tuple[str, ...]] = []
-        self._first_column: dict[Track, int] = {}
-        nobody = Track(None, results.species[0], 1)
+        self._first_column: dict[ResultTrack, int] = {}
+        nobody = ResultTrack(None, results.species[0], 1)
         for track, owner in sorted(owners.items(), key=_by_owner) or [(nobody, nobody)]:
             name = results.name_of(owner)
             if (owner.species, name) not in first_columns:
@@ -128,14 +128,14 @@ def _row_names(results: PredictionStore) -> range | list[str]:
     return range(results.first_frame, last + 1)
 
 
-def _shared_columns(results: PredictionStore) -> dict[Track, Track]:
+def _shared_columns(results: PredictionStore) -> dict[ResultTrack, ResultTrack]:
     """Where there are too many tracks, the one whose columns each is written in. Else nothing.
 
     A column for each track would make the table grow with the square of the video's length, so
     tracks that are never seen together take turns. Individuals with names always keep their own.
     """
     tracks = [track for track in results.spans if track.video and not track.individual]
-    if len(set(map(results.name_of, tracks))) <= results.crowd + _SPARE_INDIVIDUALS:
+    if len(set(map(results.name_of, tracks))) <= results.most_animals + _SPARE_INDIVIDUALS:
         return {}
     notice(
         f"The {len(tracks)} tracks take turns in the table's columns, so a column is not one "
@@ -148,11 +148,11 @@ def _shared_columns(results: PredictionStore) -> dict[Track, Track]:
         ends = taken_until[track.species]
         number = next((number for number, end in ends.items() if end < first), len(ends) + 1)
         ends[number] = last
-        shared[track] = Track(None, track.species, number)
+        shared[track] = ResultTrack(None, track.species, number)
     return shared
 
 
-def _by_owner(entry: tuple[Track, Track]) -> tuple[str, bool, str, int]:
+def _by_owner(entry: tuple[ResultTrack, ResultTrack]) -> tuple[str, bool, str, int]:
     """Columns go by species, with the named individuals first."""
     owner = entry[1]
     return owner.species, owner.individual is None, owner.individual or "", owner.number

@@ -177,13 +177,13 @@ def _write_tables(
     while chunk := list(islice(remaining, _FRAMES_AT_ONCE)):
         frame_ids = frames.written + np.arange(len(chunk))
         places = np.array([videos.place(prediction.picture) for prediction in chunk])
-        crowds = np.array([len(prediction.animals) for prediction in chunk])
-        ends = instances.written + crowds.cumsum()
+        counts = np.array([len(prediction.animals) for prediction in chunk])
+        ends = instances.written + counts.cumsum()
         frames.add(
             frame_id=frame_ids,
             video=places[:, 0],
             frame_idx=places[:, 1],
-            instance_id_start=ends - crowds,
+            instance_id_start=ends - counts,
             instance_id_end=ends,
         )
         if not (poses := [pose for prediction in chunk for pose in prediction.animals]):
@@ -194,7 +194,7 @@ def _write_tables(
         instances.add(
             instance_id=instances.written + np.arange(len(poses)),
             instance_type=_PREDICTED,
-            frame_id=frame_ids.repeat(crowds),
+            frame_id=frame_ids.repeat(counts),
             skeleton=[skeletons[pose.species] for pose in poses],
             track=[_NONE if name is None else tracks[name] for name in names],
             from_predicted=_NONE,

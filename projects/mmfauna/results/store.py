@@ -18,7 +18,7 @@ from mmfauna_data.pictures import Picture
 _FRAMES_AT_ONCE = 64
 
 
-class Track(NamedTuple):
+class ResultTrack(NamedTuple):
     """An animal of one video. In a still `video` is None, and the animals are just counted.
 
     Attributes:
@@ -32,17 +32,17 @@ class Track(NamedTuple):
     individual: str | None = None
 
 
-def tracks_in(prediction: Prediction) -> list[Track]:
+def tracks_in(prediction: Prediction) -> list[ResultTrack]:
     """The track of each of a frame's poses."""
     tracks = []
     counts: dict[str, int] = {}
     for pose in prediction.animals:
         if pose.identity is None:
             counts[pose.species] = counts.get(pose.species, 0) + 1
-            tracks.append(Track(None, pose.species, counts[pose.species]))
+            tracks.append(ResultTrack(None, pose.species, counts[pose.species]))
         else:
             video = prediction.picture.path
-            tracks.append(Track(video, pose.species, pose.identity, pose.individual))
+            tracks.append(ResultTrack(video, pose.species, pose.identity, pose.individual))
     return tracks
 
 
@@ -61,7 +61,7 @@ class PredictionStore:
         problems: The files and frames that could not be read.
         frames: How many were read.
         empty: How many frames had no animal.
-        crowd: The most animals in one frame.
+        most_animals: The most animals in one frame.
         counts: The number of poses of each species that was found.
         spans: The first and last place of each track among the frames, in order of appearance.
     """
@@ -76,9 +76,9 @@ class PredictionStore:
     problems: list[str] = field(default_factory=list)
     frames: int = field(default=0, init=False)
     empty: int = field(default=0, init=False)
-    crowd: int = field(default=0, init=False)
+    most_animals: int = field(default=0, init=False)
     counts: Counter[str] = field(default_factory=Counter, init=False)
-    spans: dict[Track, tuple[int, int]] = field(default_factory=dict, init=False, repr=False)
+    spans: dict[ResultTrack, tuple[int, int]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         # The file has no name, so nothing is unpickled but what `append` wrote.
@@ -113,7 +113,7 @@ class PredictionStore:
             "problems": self.problems,
         }
 
-    def name_of(self, track: Track) -> str:
+    def name_of(self, track: ResultTrack) -> str:
         """What the files call a track: "female", "animal_2", or "mouse_2" among several species."""
         kind = track.species if len(self.counts) > 1 else "animal"
         return track.individual or f"{kind}_{track.number}"
@@ -122,7 +122,7 @@ class PredictionStore:
         """The name of the pose's track, if it has an identity."""
         if pose.identity is None:
             return None
-        return self.name_of(Track(None, pose.species, pose.identity, pose.individual))
+        return self.name_of(ResultTrack(None, pose.species, pose.identity, pose.individual))
 
     def append(self, prediction: Prediction) -> None:
         for track in tracks_in(prediction):
@@ -131,7 +131,7 @@ class PredictionStore:
             self.spans[track] = first, self.frames
         self.frames += 1
         self.empty += not prediction.animals
-        self.crowd = max(self.crowd, len(prediction.animals))
+        self.most_animals = max(self.most_animals, len(prediction.animals))
         self._waiting.append(prediction)
         if len(self._waiting) == _FRAMES_AT_ONCE:
             pictures = [waiting.picture for waiting in self._waiting]

@@ -38,8 +38,8 @@ _CONFIG, _DATA, _SCORER = "config.yaml", "labeled-data", "mmfauna"
 class SleapTarget:
     """A SLEAP project that lists the frames as suggestions."""
 
-    def __init__(self, path: Path, footage: FrameSource) -> None:
-        check_outputs([path], footage.paths)
+    def __init__(self, path: Path, recordings: FrameSource) -> None:
+        check_outputs([path], recordings.paths)
         self._path = path
 
     def has(self, picture: Picture) -> bool:
@@ -57,8 +57,8 @@ class DeepLabCutTarget:
     of ours, and so drops every column that ours lacks. Our table must have the project's header.
     """
 
-    def __init__(self, root: Path, footage: FrameSource) -> None:
-        self._root, self._footage = root, footage
+    def __init__(self, root: Path, recordings: FrameSource) -> None:
+        self._root, self._recordings = root, recordings
         is_project = (root / _CONFIG).is_file()
         if not is_project and (root.is_file() or any(root.glob("*"))):
             raise UserError(
@@ -67,7 +67,7 @@ class DeepLabCutTarget:
             )
         require_writable(root / _DATA / _CONFIG)
         self._header = read_project_header(root / _CONFIG) if is_project else None
-        self._folders = _folder_names(footage)
+        self._folders = _folder_names(recordings)
         self._held = {
             source: {_frame_or_name(image) for image in (root / _DATA / folder).glob("*")}
             for source, folder in self._folders.items()
@@ -82,7 +82,9 @@ class DeepLabCutTarget:
 
     def save(self, results: PredictionStore, learned: Mapping[str, Any] | None) -> None:
         """`learned` is the header that the model remembers from its labels, if any."""
-        header = self._header or self._header_by_footage(results) or _header(results, learned)
+        header = (
+            self._header or self._header_beside_recordings(results) or _header(results, learned)
+        )
         tables: dict[Path, dict[Path, Prediction]] = defaultdict(dict)
         images = {}
         for prediction in results:
@@ -90,8 +92,8 @@ class DeepLabCutTarget:
             images[prediction.picture] = image = folder / _file_of(prediction.picture)
             tables[folder][image] = prediction
         columns = {folder: _columns(header, folder) for folder in tables}
-        check_outputs(images.values(), self._footage.paths)
-        for frame in self._footage.pick(images):
+        check_outputs(images.values(), self._recordings.paths)
+        for frame in self._recordings.pick(images):
             write_image(images[frame.picture], frame.pixels)
         for folder, predictions in tables.items():
             rows = [image.parts[-3:] for image in predictions]
@@ -101,9 +103,9 @@ class DeepLabCutTarget:
             notice(f"warning: The model knows none of the body parts of {self._root}.")
         notice("DeepLabCut trains on a folder only if its video is in config.yaml's video_sets.")
 
-    def _header_by_footage(self, results: PredictionStore) -> ProjectHeader | None:
-        """That of the project whose ``videos`` folder holds the footage. It is the freshest."""
-        for folder in dict.fromkeys(path.absolute().parent for path in self._footage.paths):
+    def _header_beside_recordings(self, results: PredictionStore) -> ProjectHeader | None:
+        """That of the project whose ``videos`` folder holds the videos. It is the freshest."""
+        for folder in dict.fromkeys(path.absolute().parent for path in self._recordings.paths):
             if folder.name == "videos" and (config := folder.parent / _CONFIG).is_file():
                 header = read_project_header(config)
                 if _fits(header, results.skeletons.values()):
@@ -111,13 +113,13 @@ class DeepLabCutTarget:
         return None
 
 
-def open_target(path: Path, footage: FrameSource) -> SleapTarget | DeepLabCutTarget:
+def open_target(path: Path, recordings: FrameSource) -> SleapTarget | DeepLabCutTarget:
     """Where to save frames to label, as the name says. Raises now if they can't be saved there."""
     if path.suffix.lower() == ".slp":
-        return SleapTarget(path, footage)
+        return SleapTarget(path, recordings)
     if path.suffix.lower() in (".json", ".csv", ".h5"):
         raise UserError(f"{path} can't hold frames to label. Name a .slp file or a folder.")
-    return DeepLabCutTarget(path.parent if path.name == _CONFIG else path, footage)
+    return DeepLabCutTarget(path.parent if path.name == _CONFIG else path, recordings)
 
 
 def _source_of(picture: Picture | Path) -> Path:
@@ -127,11 +129,11 @@ def _source_of(picture: Picture | Path) -> Path:
     return picture.path if isinstance(picture, VideoFrame) else picture.path.absolute().parent
 
 
-def _folder_names(footage: FrameSource) -> dict[Path, str]:
+def _folder_names(recordings: FrameSource) -> dict[Path, str]:
     """DeepLabCut finds a video's folder by the video's own name. Namesakes are numbered."""
     folders: dict[Path, str] = {}
     taken: set[str] = set()
-    for source in dict.fromkeys(map(_source_of, footage.sources)):
+    for source in dict.fromkeys(map(_source_of, recordings.sources)):
         own = source.resolve().name if source.is_dir() else source.stem
         name = own = own if own.strip(". ") else safe_name(own)
         numbers = count(2)
@@ -164,7 +166,7 @@ def _header(results: PredictionStore, learned: Mapping[str, Any] | None) -> Proj
     )
     names = [pose.individual for p in results for pose in p.animals if pose.individual]
     individuals = sorted(set(names))
-    individuals += [f"animal_{n + 1}" for n in range(len(individuals), results.crowd)]
+    individuals += [f"animal_{n + 1}" for n in range(len(individuals), results.most_animals)]
     parts = [name for species in results.species for name in results.skeletons[species].keypoints]
     several = tuple(individuals) if len(individuals) > 1 else ()
     return ProjectHeader(_SCORER, several, tuple(dict.fromkeys(parts)))

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmfauna_data.errors import UserError
-from mmfauna_data.labels.formats.parsing import located, read_yaml
 from mmfauna_data.labels.known import animal_pose_terms
 from mmfauna_data.labels.names import is_numbered, spelling
+from mmfauna_data.labels.parsing import located, read_yaml
 from mmfauna_data.labels.skeleton import Skeleton
 
 #: What a mapping may say for a keypoint that is to be left out.

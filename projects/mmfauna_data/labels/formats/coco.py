@@ -16,18 +16,19 @@ from mmfauna_data.boxes import xywh_to_xyxy
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_json
 from mmfauna_data.labels.formats.box_repairs import join_label_studio_boxes, settle_boxes
-from mmfauna_data.labels.formats.parsing import (
+from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
+from mmfauna_data.labels.names import category_species, numbered_names
+from mmfauna_data.labels.notes import Notes
+from mmfauna_data.labels.parsing import (
     coordinates,
     image_size_of,
     located,
     note_placeholders,
     pixel_points,
 )
-from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
-from mmfauna_data.labels.names import category_species, numbered_names
-from mmfauna_data.labels.notes import Notes
 from mmfauna_data.labels.skeleton import Skeleton
-from mmfauna_data.pictures import Picture, locate_files
+from mmfauna_data.paths import locate_files
+from mmfauna_data.pictures import Picture
 
 _IGNORE_FLAGS = ("iscrowd", "ignore", "difficult")
 

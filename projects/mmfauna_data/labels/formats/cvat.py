@@ -13,13 +13,13 @@ from mmfauna_data import video
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_bytes
 from mmfauna_data.images import SUFFIXES
-from mmfauna_data.labels.formats.parsing import coordinates, image_size_of, well_formed
 from mmfauna_data.labels.formats.shapes import Shape, assemble, named_point, outline_box
 from mmfauna_data.labels.model import Labels
 from mmfauna_data.labels.names import numbered_names
 from mmfauna_data.labels.notes import Notes
-from mmfauna_data.paths import files_below
-from mmfauna_data.pictures import Picture, VideoFrame, locate_files
+from mmfauna_data.labels.parsing import coordinates, image_size_of, well_formed
+from mmfauna_data.paths import files_below, locate_files
+from mmfauna_data.pictures import Picture, VideoFrame
 
 #: What CVAT calls a frame of a video.
 _FRAME_NAME = re.compile(r"frame_(\d+)(\.png)?", re.IGNORECASE)

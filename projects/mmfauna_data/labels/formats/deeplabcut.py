@@ -16,12 +16,13 @@ from mmfauna_data.labels.formats.deeplabcut_project import (
     table_files,
 )
 from mmfauna_data.labels.formats.deeplabcut_table import Table, read_table
-from mmfauna_data.labels.formats.parsing import located, read_yaml
 from mmfauna_data.labels.model import Animal, Labels
 from mmfauna_data.labels.names import UNNAMED, spelling
 from mmfauna_data.labels.notes import Notes
+from mmfauna_data.labels.parsing import located, read_yaml
 from mmfauna_data.labels.skeleton import Skeleton
-from mmfauna_data.pictures import Picture, locate_files
+from mmfauna_data.paths import locate_files
+from mmfauna_data.pictures import Picture
 
 
 def read_deeplabcut_project(config_path: Path, images: Path | None) -> Labels:

@@ -7,8 +7,8 @@ from typing import Any
 
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels.formats.deeplabcut_table import Table, read_table
-from mmfauna_data.labels.formats.parsing import read_yaml
 from mmfauna_data.labels.notes import Notes
+from mmfauna_data.labels.parsing import read_yaml
 
 #: The "individual" that holds a scene's landmarks, such as an arena's corners.
 LANDMARKS = "single"

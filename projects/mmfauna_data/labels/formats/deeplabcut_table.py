@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_text
 from mmfauna_data.labels.formats.pandas_hdf import read_hdf_rows
-from mmfauna_data.labels.formats.parsing import coordinates, located
+from mmfauna_data.labels.parsing import coordinates, located
 
 #: pandas may have put a column of row numbers before it.
 _HEADER_START = re.compile(r'^[,;\t]?"?scorer *"?([,;\t])', re.IGNORECASE | re.MULTILINE)

@@ -14,12 +14,12 @@ import numpy as np
 
 from mmfauna_data.errors import UserError
 from mmfauna_data.images import SUFFIXES
-from mmfauna_data.labels.formats.parsing import coordinates, image_size_of, located, well_formed
 from mmfauna_data.labels.formats.shapes import Shape, assemble, named_point, outline_box
 from mmfauna_data.labels.model import Labels
 from mmfauna_data.labels.notes import Notes
-from mmfauna_data.paths import files_below
-from mmfauna_data.pictures import Picture, VideoFrame, locate_files
+from mmfauna_data.labels.parsing import coordinates, image_size_of, located, well_formed
+from mmfauna_data.paths import files_below, locate_files
+from mmfauna_data.pictures import Picture, VideoFrame
 
 #: What Label Studio puts before a file's name on uploading it, and again on exporting it.
 _PREFIX = re.compile(r"^([0-9a-f]{8}(-|__))+")

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_json
 from mmfauna_data.images import decode_image
-from mmfauna_data.labels.formats.parsing import coordinates, image_size_of, located, well_formed
 from mmfauna_data.labels.formats.shapes import Shape, assemble, named_point, outline_box
 from mmfauna_data.labels.model import Labels
 from mmfauna_data.labels.notes import Notes
-from mmfauna_data.pictures import Picture, locate_files
+from mmfauna_data.labels.parsing import coordinates, image_size_of, located, well_formed
+from mmfauna_data.paths import locate_files
+from mmfauna_data.pictures import Picture
 
 _OUTLINES = ("rectangle", "polygon", "rotation", "oriented_rectangle", "mask")
 

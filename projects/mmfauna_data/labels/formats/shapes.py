@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mmfauna_data.boxes import box_area, box_around, box_iou, distance_outside, enclosing_box
-from mmfauna_data.labels.formats.parsing import coordinates
 from mmfauna_data.labels.model import Animal, IgnoredBox, Labels
 from mmfauna_data.labels.names import UNNAMED, category_species, spelling
 from mmfauna_data.labels.notes import Notes
+from mmfauna_data.labels.parsing import coordinates
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from mmfauna_data.errors import UserError
-from mmfauna_data.labels.formats.parsing import coordinates, located
 from mmfauna_data.labels.model import Animal, Labels
 from mmfauna_data.labels.names import UNNAMED, category_species
+from mmfauna_data.labels.parsing import coordinates, located
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.packages import SLEAP_IO_ERRORS
-from mmfauna_data.pictures import Picture, VideoFrame, locate_files
+from mmfauna_data.paths import locate_files
+from mmfauna_data.pictures import Picture, VideoFrame
 from mmfauna_data.video import SUFFIXES, Video
 
 #: Files with no index of their frames, in which a seek may miss.

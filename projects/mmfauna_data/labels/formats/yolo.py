@@ -11,18 +11,18 @@ import numpy as np
 from mmfauna_data.boxes import cxcywh_to_xyxy
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_text
-from mmfauna_data.labels.formats.parsing import (
+from mmfauna_data.labels.formats.yolo_files import label_file, split_images, strays, under
+from mmfauna_data.labels.limits import MAX_CLASSES, MAX_KEYPOINTS
+from mmfauna_data.labels.model import Animal, Labels
+from mmfauna_data.labels.names import UNNAMED, category_species, is_numbered, numbered_names
+from mmfauna_data.labels.notes import Notes
+from mmfauna_data.labels.parsing import (
     coordinates,
     located,
     note_placeholders,
     pixel_points,
     read_yaml,
 )
-from mmfauna_data.labels.formats.yolo_files import label_file, split_images, strays, under
-from mmfauna_data.labels.limits import MAX_CLASSES, MAX_KEYPOINTS
-from mmfauna_data.labels.model import Animal, Labels
-from mmfauna_data.labels.names import UNNAMED, category_species, is_numbered, numbered_names
-from mmfauna_data.labels.notes import Notes
 from mmfauna_data.labels.skeleton import Skeleton
 from mmfauna_data.pictures import Picture
 

@@ -13,7 +13,7 @@ from typing import Any
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_text
 from mmfauna_data.images import SUFFIXES
-from mmfauna_data.pictures import locate_files
+from mmfauna_data.paths import locate_files
 
 
 def split_images(config: dict[Any, Any], root: Path, split: str) -> list[Path]:
