@@ -18,6 +18,8 @@ from mmfauna_runtime.tensors import read_tensors, write_tensors
 
 _LABELS, _STATE = "crops.json", "method.safetensors"
 _GROUPS = ("exemplars", "held_out")
+#: The fields of `Learned` that are plain JSON data. Older folders lack some of them.
+_TABLES = ("trained_on", "label_digests", "trained_frames", "held_out_frames")
 _FORMAT_1_CROPS = "crops.safetensors"
 
 
@@ -31,6 +33,9 @@ class Learned:
         trained_on: For each species that has no held-out animals yet, the fingerprints of the
             pictures that it was trained on. Those can never be held out.
         label_digests: For each species, a digest of each animal's labels, to tell which are new.
+        trained_frames: For each video's name, the numbers of the frames that were trained on.
+        held_out_frames: For each video's name, the number of each held-out frame, by a digest of
+            its `Crop.picture`.
     """
 
     description: Description
@@ -39,6 +44,8 @@ class Learned:
     state: Mapping[str, torch.Tensor] = field(default_factory=dict)
     trained_on: Mapping[str, Sequence[str]] = field(default_factory=dict)
     label_digests: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    trained_frames: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    held_out_frames: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> dict[str, int]:
@@ -71,8 +78,7 @@ class Learned:
             "held_out": [_to_dict(crop) for crop in self.held_out],
             "pictures": {_digest(crop.picture.encode()): crop.picture for crop in every_crop},
             "seen": dict(self.memory.seen),
-            "trained_on": dict(self.trained_on),
-            "label_digests": dict(self.label_digests),
+            **{name: dict(getattr(self, name)) for name in _TABLES},
         }
         write_json(folder / _LABELS, labels, indent=None)
         write_tensors(folder / _STATE, self.state)
@@ -98,8 +104,7 @@ class Learned:
                 Memory(exemplars, labels["seen"]),
                 held_out,
                 read_tensors(network.files[_STATE]),
-                labels.get("trained_on", {}),
-                labels.get("label_digests", {}),
+                **{name: labels.get(name, {}) for name in _TABLES},
             )
 
 
