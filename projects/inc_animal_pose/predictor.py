@@ -20,8 +20,9 @@ from inc_animal_pose.datasets.pipeline import dataset_meta, flip_meta, pipeline_
 from inc_animal_pose.models.resize_head import fitted_test_cfg
 from inc_animal_pose.registry import register
 from inc_animal_pose.storage.folder import ModelFolder
-from inc_animal_pose.storage.network import Network
+from inc_animal_pose.storage.network import PHOTO, Network
 from inc_animal_pose.storage.weights import load_estimator, stored_model
+from mmfauna_data.errors import UserError
 from mmfauna_runtime.devices import choose_device
 
 Images = Sequence[NDArray[np.uint8]]
@@ -55,7 +56,7 @@ class PosePredictor:
     def __init__(self, folder: str | Path | Network, device: str | None = None) -> None:
         register("models", "transforms")
         self.device = choose_device(device)
-        network = folder if isinstance(folder, Network) else ModelFolder(folder).network()
+        network = folder if isinstance(folder, Network) else _photo_network(ModelFolder(folder))
         self.description = description = network.description
         with network.reading(), DefaultScope.overwrite_default_scope("mmpose"):
             model, loader = stored_model(network), description.recipe["val_dataloader"]
@@ -129,6 +130,16 @@ class PosePredictor:
                 record = pipeline_input(square.cut(image), square.inward(box), meta)
                 records.append(self._pipeline(record))
             yield squares, pseudo_collate(records)
+
+
+def _photo_network(folder: ModelFolder) -> Network:
+    networks = folder.networks()
+    if PHOTO not in networks:
+        raise UserError(
+            f"{folder.path} has no photo network, only {', '.join(networks)}. Use mmfauna.predict "
+            "for files, or mmfauna.LiveTracker for one frame at a time."
+        )
+    return networks[PHOTO]
 
 
 def _animals(images: Images, boxes: Boxes) -> list[_Boxed]:
