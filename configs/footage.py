@@ -21,7 +21,7 @@ val_dataloader = test_dataloader = dict(dataset=dict(type="FootageFrames"))
 
 optim_wrapper = dict(
     optimizer=dict(
-        type="MuonAdamW", lr=8e-3, betas=(0.9, 0.99), weight_decay=0.05, convolutions=True
+        type="MuonAdamW", lr=8e-3, betas=(0.9, 0.99), weight_decay=0.15, convolutions=True
     )
 )
 param_scheduler = [
@@ -30,7 +30,7 @@ param_scheduler = [
 ]
 train_cfg = dict(
     steps=[["animal"]],
-    base=dict(epochs=35, min_iters=1300, max_iters=2000),
+    base=dict(epochs=50, min_iters=1300, max_iters=2500),
     incremental=dict(epochs=5, min_iters=300, max_iters=400, lr_factor=0.4),
     method=dict(type="FootageReplay"),
 )

@@ -42,7 +42,7 @@ class Augmentation:
     neighbour: float = 0.4
     cover: float = 0.2
     empty: float = 0.05
-    backwards: float = 0.05
+    backwards: float = 0.07
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class RandomViews:
             if self._is_clear(view, origin):
                 return view, False
         backwards = luck > 1 - settings.backwards
-        angle = random.uniform(70, 290) if backwards else random.normal(0, settings.turn)
+        angle = random.triangular(70, 180, 290) if backwards else random.normal(0, settings.turn)
         spot = origin + length * settings.shift * _normal_point()
         view = self._around(scene, size, spot, length, _turn(angle))
         return self._with_neighbour(view, spot), not backwards

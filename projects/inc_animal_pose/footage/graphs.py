@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from inc_animal_pose.footage.layout import STRIDE, Layout
 from inc_animal_pose.models.codec import SoftmaxHeatmap
 
-#: The networks are surer of a point than they are right. This power of their probability brings
-#: the boundary between good points and hidden ones to the usual --min-score of 0.3.
-_SHARPENING = 1.4
+#: The network is surer that a point is well placed, and that it can be seen, than it is right.
+#: These powers bring the boundary between good and hidden points to the usual --min-score of 0.3.
+_PLACED_POWER, _VISIBLE_POWER = 1.4, 5
 
 
 def crop_codec(layout: Layout) -> SoftmaxHeatmap:
@@ -43,11 +43,11 @@ class PoseGraph(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         outputs = self.head(self.backbone(images))
         points, placed = self.codec.locate(outputs["heatmaps"])
-        scores = (placed.clamp(0, 1) * outputs["visibility"].sigmoid()) ** _SHARPENING
+        placed, visible = placed.clamp(0, 1), outputs["visibility"].sigmoid()
         return (
             points,
-            scores,
-            outputs["presence"].sigmoid() * scores.mean(1).sqrt(),
+            placed**_PLACED_POWER * visible**_VISIBLE_POWER,
+            outputs["presence"].sigmoid() * (placed * visible).mean(1) ** 0.7,
             outputs["individuals"][:, : self.individuals].log_softmax(1),
             nn.functional.normalize(outputs["appearance"]),
         )

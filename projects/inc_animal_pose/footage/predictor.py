@@ -27,8 +27,8 @@ THRESHOLD = 0.3
 SURE, SURE_OF_HEAD = 0.65, 0.4
 #: It is tried crosswise too if its fit is still this far below the locator's heat.
 POOR_FIT = 0.5
-#: Two poses are of one animal if most of their points are this near, in animal lengths.
-SAME_ANIMAL = 0.15
+#: Two poses are of one animal if their centres or most points are this near, in animal lengths.
+SAME_ANIMAL = 0.18
 #: A crop is cut again if its pose lies further off the template than this, in lengths and radians.
 MOST_SHIFT, MOST_TURN = 0.08, 0.3
 
@@ -58,6 +58,15 @@ class FoundPose:
         """From 0 to 1, that this is an animal: the geometric mean of both networks' opinions."""
         return (self.fit * self.proposal.heat) ** 0.5
 
+    def repeats(self, other: "FoundPose", length: float) -> bool:
+        """Whether both are of one animal, even if one of them has it backwards."""
+        reach = SAME_ANIMAL * length
+        near = np.count_nonzero(abs(self.points - other.points) <= reach)
+        return (
+            2 * near > len(self.points)
+            or abs(self.proposal.centre - other.proposal.centre) <= reach
+        )
+
     @property
     def box(self) -> NDArray[np.float32]:
         """Around its points, less any stray ones that score far below the rest."""
@@ -82,8 +91,7 @@ class FootagePredictor:
             poses = [self._settle(pyramid, proposal, length) for proposal in proposals]
         kept: list[FoundPose] = []
         for pose in sorted(poses, key=lambda pose: -pose.score):
-            near = (abs(pose.points - other.points) <= SAME_ANIMAL * length for other in kept)
-            if pose.score >= threshold and all(2 * own.sum() <= len(own) for own in near):
+            if pose.score >= threshold and not any(pose.repeats(other, length) for other in kept):
                 kept.append(pose)
         return kept
 

@@ -10,6 +10,8 @@ from inc_animal_pose.footage.geometry import Points
 
 _ROUNDS = 10
 _MOST_POSES = 500
+#: A point is steady if it has this share of the mean weight.
+_STEADY = 0.3
 _TINY = 1e-9
 
 
@@ -29,7 +31,8 @@ class Template:
     def of(cls, poses: Points, flips: Sequence[int] | None) -> "Template":
         """The generalised Procrustes mean of (N, K) poses, and of their mirror images if known.
 
-        Its long axis is the x axis.
+        Its long axis is the x axis. Its origin is halfway along the steady points, so that an
+        animal has the same centre whichever end is taken for its head.
         """
         if flips is not None:
             poses = np.concatenate([poses, np.conj(poses)[:, flips]])
@@ -44,7 +47,9 @@ class Template:
             weights = labelled.any(axis=0) * _inverse(variances)
             template = cls(mean - np.average(mean, weights=weights), weights / weights.sum())
         long_axis = np.exp(0.5j * np.angle((template.points**2).sum()))
-        return cls(template.points / long_axis, template.weights)
+        points = template.points / long_axis
+        along = points.real[template.weights > _STEADY * template.weights.mean()]
+        return cls(points - (along.min() + along.max()) / 2, template.weights)
 
     def fit(
         self, poses: Points, trust: NDArray[np.floating] | float = 1.0

@@ -63,11 +63,15 @@ class WholeGraph(nn.Module):
         shifted = (fitted_centres - centres).norm(dim=1) >= rules.MOST_SHIFT * self.length
         crooked = shifted | ((fitted_headings - headings).norm(dim=1) >= rules.MOST_TURN)
         again = self._pose_animals(planes, fitted_centres, fitted_headings)
-        points, scores, fit = _where(crooked & (again[2] >= poses[2]), again, poses)
+        recut = crooked & (again[2] >= poses[2])
+        points, scores, fit = _where(recut, again, poses)
+        centres = torch.where(recut[:, None], fitted_centres, centres)
 
         sureness = (fit * heat).sqrt()
-        near = (points[:, None] - points).norm(dim=3) <= rules.SAME_ANIMAL * self.length
-        repeats = (near.float().mean(2) > 0.5) & (sureness[:, None] < sureness)
+        reach = rules.SAME_ANIMAL * self.length
+        same_points = ((points[:, None] - points).norm(dim=3) <= reach).float().mean(2) > 0.5
+        same_centre = (centres[:, None] - centres).norm(dim=2) <= reach
+        repeats = (same_points | same_centre) & (sureness[:, None] < sureness)
         sureness, order = (sureness * ~repeats.any(1)).topk(self.animals)
         return points[order], scores[order], sureness
 
