@@ -143,12 +143,17 @@ def decode_image(encoded: bytes, name: object = "The stored picture") -> NDArray
 
 def image_size(path: str | Path, upright: bool = True) -> tuple[int, int]:
     """The (width, height) that `read_image` would give, from the header."""
+    (width, height), orientation = stored_layout(path)
+    return (height, width) if upright and orientation in _QUARTER_TURNS else (width, height)
+
+
+def stored_layout(path: str | Path) -> tuple[tuple[int, int], int]:
+    """An image's (width, height) as it is stored, and its orientation tag."""
     with _opened(Path(path), path) as image:
         size = image.size
         if isinstance(image, TiffImageFile):
             size = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
-        turned = upright and _orientation(image) in _QUARTER_TURNS
-        return (size[1], size[0]) if turned else size
+        return size, _orientation(image)
 
 
 def is_stack(path: Path) -> bool:

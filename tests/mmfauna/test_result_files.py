@@ -66,7 +66,7 @@ def test_coco_opens_in_pycocotools(stills, tmp_path):
     found = list(coco.anns.values())
     triples = np.reshape([annotation["keypoints"] for annotation in found], (3, 3, 3))
     np.testing.assert_allclose(triples[..., :2], EXPECTED, atol=1e-3)
-    assert triples[0, :, 2].tolist() == [2, 2, 1]
+    assert triples[0, :, 2].tolist() == [2, 2, 0]
     assert [coco.cats[a["category_id"]]["name"] for a in found] == ["cat", "dog", "cat"]
     assert (found[2]["image_id"], found[2]["bbox"], found[2]["score"]) == (3, [1, 2, 30, 20], 0.5)
     assert "look like predictions" in read_labels(tmp_path / "out.json").notes[0]
@@ -81,7 +81,10 @@ def test_each_format_opens_in_sleap_io(stills, tmp_path, suffix):
         for frame in project
         for instance in frame
     ]
-    np.testing.assert_allclose(points, EXPECTED, atol=1e-3)
+    expected = np.array(EXPECTED)
+    if suffix == ".json":  # A doubtful point is marked as not labelled.
+        expected[:, 2] = np.nan
+    np.testing.assert_allclose(points, expected, atol=1e-3)
 
 
 def test_sleap_finds_the_images_and_takes_nothing_for_a_label(stills, tmp_path):

@@ -13,8 +13,8 @@ from mmfauna.results.store import PredictionStore
 from mmfauna_data.pictures import Picture, VideoFrame
 
 Record = Mapping[str, Any]
-#: COCO's flags: a point with no place, one that has a place but is not visible, and a visible one.
-_ABSENT, _NOT_VISIBLE, _VISIBLE = 0, 1, 2
+#: COCO's flags. Its 1 means "labelled, though hidden", so other tools would train on such a point.
+_NOT_LABELLED, _VISIBLE = 0, 2
 
 
 def write_coco_file(
@@ -75,6 +75,8 @@ def _image(number: int, picture: Picture) -> Record:
             record["time"] = round(picture.time, 6)
         if picture.crop:
             record["crop"] = picture.crop
+    elif not picture.upright:
+        record["upright"] = False  # As in labels: the image's orientation tag was ignored.
     return record
 
 
@@ -97,16 +99,16 @@ def _annotation(pose: Pose, min_score: float) -> dict[str, Any]:
     triples: list[float] = []
     for (x, y), is_sure in zip(points, (pose.scores >= min_score).tolist(), strict=True):
         if math.isfinite(x + y):
-            triples += x, y, _VISIBLE if is_sure else _NOT_VISIBLE
+            triples += x, y, _VISIBLE if is_sure else _NOT_LABELLED
         else:
-            triples += 0, 0, _ABSENT
+            triples += 0, 0, _NOT_LABELLED
     record = {
         "bbox": box,
         "area": round(box[2] * box[3], 2),
         "iscrowd": 0,
         "score": round(pose.score, 4),
         "keypoints": triples,
-        "num_keypoints": len(points) - triples[2::3].count(_ABSENT),
+        "num_keypoints": triples[2::3].count(_VISIBLE),
         "keypoint_scores": pose.scores.astype(float).round(4).tolist(),
     }
     if pose.box_score is not None:

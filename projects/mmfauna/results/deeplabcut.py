@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mmfauna.results.model import seconds_of
+from mmfauna.results.orientation import stored_poses
 from mmfauna.results.pandas_hdf import write_frame
 from mmfauna.results.store import PredictionStore, ResultTrack, tracks_in
 from mmfauna_data.files import csv_text
@@ -97,7 +98,7 @@ class _Table:
             for _lost in range(written, number):
                 yield np.full(self.width, np.nan)
             row = np.full(self.width, np.nan)
-            for track, pose in zip(tracks_in(prediction), prediction.animals, strict=True):
+            for track, pose in zip(tracks_in(prediction), stored_poses(prediction), strict=True):
                 first = self._first_column[track]
                 cells = row[first : first + 3 * len(pose.scores)].reshape(-1, 3)
                 cells[:, :2], cells[:, 2] = pose.keypoints, pose.scores

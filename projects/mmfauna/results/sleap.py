@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mmfauna.results.model import Prediction, seconds_of
+from mmfauna.results.orientation import stored_poses, stored_size
 from mmfauna.results.store import PredictionStore
 from mmfauna_data.labels import Skeleton
 from mmfauna_data.pictures import Picture, VideoFrame
@@ -123,28 +124,30 @@ class _Videos:
     """SLEAP's videos for some pictures. Images of one size make a video together."""
 
     def __init__(self, pictures: Iterable[Picture]) -> None:
-        self._images: dict[Path, int] = {}
+        self._images: dict[Path, tuple[Hashable, int]] = {}
         members: dict[Hashable, list[Picture]] = {}
         for picture in pictures:
-            group = members.setdefault(self._key(picture), [])
+            group = members.setdefault(key := self._key(picture), [])
             if isinstance(picture, VideoFrame):
                 group[:] = [picture]
             elif picture.path not in self._images:
-                self._images[picture.path] = len(group)
+                self._images[picture.path] = key, len(group)
                 group.append(picture)
         self._numbers = {key: number for number, key in enumerate(members)}
         self.listed = [_video(group) for group in members.values()]
 
     def place(self, picture: Picture) -> tuple[int, int]:
         """The number of the picture's video, and of its frame in that."""
-        frame = picture.frame if isinstance(picture, VideoFrame) else self._images[picture.path]
-        return self._numbers[self._key(picture)], frame
+        if isinstance(picture, VideoFrame):
+            return self._numbers[self._key(picture)], picture.frame
+        key, frame = self._images[picture.path]
+        return self._numbers[key], frame
 
     @staticmethod
     def _key(picture: Picture) -> Hashable:
         if isinstance(picture, VideoFrame):
             return picture.path, picture.dataset
-        return picture.width, picture.height
+        return stored_size(picture)
 
 
 def _video(pictures: list[Picture]) -> dict[str, Any]:
@@ -152,7 +155,8 @@ def _video(pictures: list[Picture]) -> dict[str, Any]:
     files = [picture.path.absolute().as_posix() for picture in pictures]
     backend: dict[str, Any] = {"filename": files[0], "grayscale": False}
     if not isinstance(first, VideoFrame):
-        shape = [len(files), first.height, first.width, 3]
+        width, height = stored_size(first)
+        shape = [len(files), height, width, 3]
         backend |= {"type": "ImageVideo", "filenames": files, "shape": shape}
     elif first.dataset:
         backend |= {"type": "HDF5Video", "dataset": first.dataset, "input_format": "channels_last"}
@@ -208,18 +212,18 @@ def _write_tables(
 
 def _add_points(table: "_Table", chunk: list[Prediction], min_score: float) -> None:
     """A doubtful point is not visible, or a double-click in SLEAP would make it a label."""
-    places = np.concatenate([points for prediction in chunk for points in _uncropped(prediction)])
+    places = np.concatenate([points for prediction in chunk for points in _as_shown(prediction)])
     scores = np.concatenate([pose.scores for prediction in chunk for pose in prediction.animals])
     visible = (scores >= min_score) & np.isfinite(places).all(axis=1)
     table.add(x=places[:, 0], y=places[:, 1], visible=visible, complete=False, score=scores)
 
 
-def _uncropped(prediction: Prediction) -> list[np.ndarray]:
-    """Each pose's points in the whole frame, since the file refers to the whole video."""
+def _as_shown(prediction: Prediction) -> list[np.ndarray]:
+    """Each pose's points in what SLEAP shows: a video's whole frame, or an image as stored."""
     picture = prediction.picture
     if isinstance(picture, VideoFrame) and picture.crop:
         return [pose.keypoints + picture.crop[:2] for pose in prediction.animals]
-    return [pose.keypoints for pose in prediction.animals]
+    return [pose.keypoints for pose in stored_poses(prediction)]
 
 
 class _Table:

@@ -31,6 +31,7 @@ from mmfauna_data.paths import locate_files
 from mmfauna_data.pictures import Picture
 
 _IGNORE_FLAGS = ("iscrowd", "ignore", "difficult")
+_PREDICTIONS = "Annotations that look like predictions, read as labels whether corrected or not"
 
 _Record = dict[str, Any]
 
@@ -220,8 +221,8 @@ def _animal(
             "each of which needs x, y and a visibility."
         )
     note_placeholders(values.reshape(shape), picture.name, notes)
-    if "keypoint_scores" in annotation:
-        notes.add("Annotations with keypoint scores, which look like predictions", picture.name)
+    if "keypoint_scores" in annotation or annotation.get("score") not in (None, 1):
+        notes.add(_PREDICTIONS, picture.name)
     points, box = pixel_points(values.reshape(shape)), _box(annotation, corners)
     species = category_species(category.name)
     return Animal.from_points(picture, species, points, box, _individual(annotation), category.name)
