@@ -19,6 +19,7 @@ from mmfauna_data.paths import hidden_beside
 _HEADER = struct.Struct("<III")
 #: A power cut loses the records of at most this many seconds. A kill loses none.
 _SYNC_SECONDS = 30
+_SAMPLE_BYTES = 16_384
 
 
 def job_key(settings: Any, files: Iterable[str | Path] = ()) -> str:
@@ -31,6 +32,19 @@ def job_key(settings: Any, files: Iterable[str | Path] = ()) -> str:
     stamps = [status and (status.st_size, status.st_mtime_ns) for status in statuses]
     text = json.dumps([settings, stamps], default=str, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def sample_key(files: Iterable[Path]) -> str:
+    """A word for the sizes of `files` and a sample of their bytes, which copying leaves alone."""
+    digest = hashlib.sha256()
+    for path in files:
+        with suppress(OSError), path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            digest.update(str(size).encode())
+            for start in (0, size // 2, max(size - _SAMPLE_BYTES, 0)):
+                file.seek(start)
+                digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:32]
 
 
 class Journal:

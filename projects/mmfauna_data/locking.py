@@ -26,7 +26,8 @@ def only_writer(
         remove: Whether to delete `lock_file` at the end.
     """
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file, is_singleton=True)
+    # Others of the group must open the file too, to see that it is locked.
+    lock = FileLock(lock_file, mode=0o664, is_singleton=True)
     try:
         lock.acquire(blocking=False)
     except Timeout:

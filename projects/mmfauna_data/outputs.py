@@ -2,12 +2,17 @@
 
 A command may replace a file only if MMFauna wrote it and nobody has changed it since. A result
 that was corrected in SLEAP or a spreadsheet holds a person's labels, and looks like any other.
-So the checksum of each output goes into a register in the user's cache folder. That works for
-every format, even a CSV table with no room for a mark, and leaves nothing beside the results.
-If the register is lost, files are refused, and none is replaced by mistake.
+So each output's checksum is recorded, in a way that suits even a CSV table with no room for a
+mark, and that leaves nothing beside the results. The record is kept twice:
+
+- in a register in the user's cache folder, which knows the file wherever it is copied;
+- in an extended attribute of the file, which other users, nodes and containers see too.
+
+If both are lost, the file is refused. None is replaced by mistake.
 """
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -20,6 +25,7 @@ from mmfauna_data.paths import cache_folder, hidden_beside, refuse_overwrite, re
 
 #: The register is split by the outputs' sizes into this many files, so that a look-up is short.
 _REGISTER_FILES = 251
+_ATTRIBUTE = "user.mmfauna"
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path] = ()) -> None:
@@ -61,14 +67,16 @@ def job_of(path: Path) -> str | None:
     if not path.is_file():
         return None
     size = path.stat().st_size
-    try:
-        lines = _register_file(size).read_text("ascii", "replace").splitlines()
-    except OSError:
-        return None
     # The size comes first, so that a long recording is refused without being read.
-    entries = [line.split(" ") for line in lines if line.startswith(f"{size} ")]
+    entries = [line.split(" ") for line in _records(path, size) if line.startswith(f"{size} ")]
     jobs = {entry[1]: entry[2] for entry in entries if len(entry) == 3}
     return jobs.get(checksum(path)) if jobs else None
+
+
+def is_output_within(path: Path, targets: Iterable[Path | None]) -> bool:
+    """Whether `path` is our unchanged output, and is one of `targets` or lies below one."""
+    is_within = any(path.resolve().is_relative_to(target.resolve()) for target in targets if target)
+    return is_within and job_of(path) is not None
 
 
 def checksum(path: Path) -> str:
@@ -91,10 +99,24 @@ def _refuse_foreign(path: Path) -> None:
 def _register(path: Path, job: str) -> None:
     size = path.stat().st_size
     entry = f"{size} {checksum(path)} {job}\n"
+    if hasattr(os, "setxattr"):  # Only Linux has them, and not on every file system.
+        with suppress(OSError):
+            os.setxattr(path, _ATTRIBUTE, entry.encode("ascii"))
     with suppress(OSError):  # A full home folder is no reason to lose the result.
         _register_file(size).parent.mkdir(parents=True, exist_ok=True)
         with _register_file(size).open("a", encoding="ascii") as register:
             register.write(entry)
+
+
+def _records(path: Path, size: int) -> list[str]:
+    """Lines of a size, a checksum and a job, any of which may be about `path`. Its own is last."""
+    text = b""
+    with suppress(OSError):
+        text += _register_file(size).read_bytes()
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):
+            text += b"\n" + os.getxattr(path, _ATTRIBUTE)
+    return text.decode("ascii", "replace").splitlines()
 
 
 def _register_file(size: int) -> Path:

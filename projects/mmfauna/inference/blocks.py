@@ -41,7 +41,7 @@ class FrameRange:
 
 
 class JournalledPredictions:
-    """The estimator's predictions for some recordings. `finish` makes them, and iterating reads them.
+    """The predictions for some recordings. `finish` makes them, and iterating reads them.
 
     The journal has the key ``part/end`` for each block, where ``end`` is the number of the frame
     after it. Once a part is finished it has the key ``part``, with what could not be read.

@@ -10,7 +10,7 @@ from typing import Literal
 
 from mmfauna.inference.estimate import Estimator
 from mmfauna.inference.finders.search import Search
-from mmfauna.inference.job import Job, NothingReadError, Settings
+from mmfauna.inference.job import Job, NothingReadError, Origin, Settings
 from mmfauna.inference.networks import announce_networks
 from mmfauna.inference.predict import find_recordings, frame_range, worker_count
 from mmfauna.results.saving import WRITERS
@@ -135,12 +135,12 @@ def _earlier_outcome(job: Job) -> Outcome | None:
     written_by = job_of(job.out)
     if not written_by:
         return Outcome(job.out, "kept")
-    place, _, content = written_by.partition("-")
-    if content == job.keys[1]:
+    origin = Origin.from_text(written_by)
+    if origin.gives_same_result(job.origin):
         has_drawings = all(path.exists() for path in (job.render, job.report) if path)
         is_finished = has_drawings and not has_journal(job.out, job.journal_key)
         return Outcome(job.out, "finished") if is_finished else None
-    if place != job.keys[0]:
+    if origin.is_of_other_recordings(job.origin):
         raise UserError(
             f"{job.out} holds the results of other footage than {job.recordings.paths[0]}. "
             "Choose another --out folder, or delete that file."

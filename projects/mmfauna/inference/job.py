@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmfauna.inference.blocks import FrameRange, JournalledPredictions
 from mmfauna.inference.estimate import Estimator
@@ -19,7 +19,7 @@ from mmfauna.results import Prediction, Results, check_destination
 from mmfauna.results.model import software_version
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import FrameSource
-from mmfauna_data.journal import Journal, job_key, open_journal
+from mmfauna_data.journal import Journal, job_key, open_journal, sample_key
 from mmfauna_data.labels import Labels
 from mmfauna_data.outputs import check_outputs
 from mmfauna_data.progress import Advance, notice, progress_bar
@@ -52,8 +52,47 @@ class Settings:
         """The detector's and the labels' files."""
         return [*self.search.files, *(self.boxes.files if self.boxes else [])]
 
+    @cached_property
+    def estimator_key(self) -> str:
+        """A word for all that the estimator's poses depend on, apart from the recordings."""
+        networks = self.model_record["networks"]
+        facts = [software_version(), networks, asdict(self.search), asdict(self.frames)]
+        return job_key(facts, self.files)
+
     def open_estimator(self) -> Estimator:
         return open_estimator(self.model, self.search, self.device, self.boxes)
+
+
+class Origin(NamedTuple):
+    """What a result was made of, in four words. The guard on outputs records them.
+
+    Attributes:
+        place: Where the video, or the folder of images, lies.
+        stamps: The recordings' names, sizes and times of last change.
+        content: A sample of their bytes, by which they are known in another place.
+        settings: The model and the options.
+    """
+
+    place: str = ""
+    stamps: str = ""
+    content: str = ""
+    settings: str = ""
+
+    def to_text(self) -> str:
+        return "-".join(self)
+
+    @classmethod
+    def from_text(cls, text: str) -> "Origin":
+        return cls(*text.split("-", 3))
+
+    def is_of_other_recordings(self, other: "Origin") -> bool:
+        """Whether the recordings are neither the same ones moved, nor new versions in place."""
+        return self.place != other.place and self.content != other.content
+
+    def gives_same_result(self, other: "Origin") -> bool:
+        """A copy in another place has new stamps. In the same place, they mean a change."""
+        is_untouched = self.stamps == other.stamps or self.place != other.place
+        return is_untouched and (self.content, self.settings) == (other.content, other.settings)
 
 
 @dataclass
@@ -86,20 +125,20 @@ class Job:
     @cached_property
     def journal_key(self) -> str:
         """A word for all that the estimator's poses depend on."""
-        settings = self.settings
-        names = [path.name for path in self.recordings.paths]
-        networks = settings.model_record["networks"]
-        facts = [software_version(), networks, asdict(settings.search), asdict(settings.frames)]
-        return job_key([*facts, names], [*self.recordings.paths, *settings.files])
+        paths = self.recordings.paths
+        return job_key([self.settings.estimator_key, [path.name for path in paths]], paths)
 
     @cached_property
-    def keys(self) -> tuple[str, str]:
-        """A word for where the footage lies, and one for all that the result depends on."""
-        settings = self.settings
+    def origin(self) -> Origin:
+        settings, paths = self.settings, self.recordings.paths
+        is_video = isinstance(self.recordings.sources[0], Path)
         later_passes = [settings.min_score, settings.smooth, settings.fill_gaps]
-        first = self.recordings.sources[0]
-        place = job_key((first if isinstance(first, Path) else first.path.parent).resolve())
-        return place, job_key([self.journal_key, later_passes])
+        return Origin(
+            place=job_key((paths[0] if is_video else paths[0].parent).resolve()),
+            stamps=job_key([path.name for path in paths], paths),
+            content=sample_key(paths),
+            settings=job_key([settings.estimator_key, later_passes]),
+        )
 
     @contextmanager
     def journal(self) -> Iterator[Journal]:
@@ -153,7 +192,7 @@ class Job:
     def _write(self, results: Results) -> None:
         """The results come first, so that a failure to draw them loses nothing."""
         if self.out:
-            results.save(self.out, "-".join(self.keys))
+            results.save(self.out, self.origin.to_text())
         if self.report:
             from mmfauna.inference.report import write_report
 

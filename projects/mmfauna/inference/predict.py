@@ -12,7 +12,7 @@ from mmfauna_data.drawing import MIN_SCORE
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import FrameSource, Inputs, as_paths
 from mmfauna_data.labels import Labels, read_labels
-from mmfauna_data.outputs import job_of
+from mmfauna_data.outputs import is_output_within
 from mmfauna_data.pictures import Picture
 from mmfauna_data.progress import notice
 
@@ -84,8 +84,7 @@ def find_recordings(inputs: list[Path], render: Path | None) -> FrameSource:
 
     def is_drawn(source: Picture | Path) -> bool:
         path = source if isinstance(source, Path) else source.path
-        is_in_render = path.resolve().is_relative_to(render.resolve())
-        return is_in_render and path not in inputs and job_of(path) is not None
+        return path not in inputs and is_output_within(path, [render])
 
     others = [source for source in recordings.sources if not is_drawn(source)]
     return FrameSource(others) if others else recordings
