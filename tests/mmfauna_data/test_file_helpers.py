@@ -11,7 +11,7 @@ from mmfauna_data import images
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_json, replacing
 from mmfauna_data.paths import refuse_overwrite, safe_name
-from mmfauna_runtime.stored import check_types
+from mmfauna_runtime.stored_configs import check_types
 
 
 def test_a_failed_write_leaves_the_old_file_and_names_it(tmp_path):

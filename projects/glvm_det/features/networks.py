@@ -12,7 +12,7 @@ from torch import nn
 
 from mmfauna_data.errors import UserError
 from mmfauna_runtime.backbones import HubBackbone
-from mmfauna_runtime.stored import check_types, self_contained
+from mmfauna_runtime.stored_configs import check_types, self_contained
 
 
 def pretrained_network(config: Mapping[str, Any]) -> tuple[nn.Module, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from inc_animal_pose.datasets.source import SOURCE_SETTINGS
 from mmfauna_data.errors import UserError
-from mmfauna_runtime.stored import self_contained
+from mmfauna_runtime.stored_configs import self_contained
 
 
 def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from mmfauna_data.errors import UserError, is_out_of_memory
 from mmfauna_data.files import read_json, write_json
 from mmfauna_data.labels import KeypointMatch, Labels, Skeleton, match_keypoints
 from mmfauna_data.labels.parsing import read_yaml
-from mmfauna_runtime.stored import check_types
+from mmfauna_runtime.stored_configs import check_types
 
 #: The name of the network that all species share, but for those with a footage network.
 PHOTO = "photo"
