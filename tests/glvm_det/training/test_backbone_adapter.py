@@ -9,8 +9,7 @@ from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from glvm_det.evaluation.voc_ap import ScoredBoxes
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.model import Component, PartModel
-from glvm_det.training.backbone.adapter import ProjectedFeatures
-from glvm_det.training.backbone.calibration import fit_calibration
+from glvm_det.training.backbone.adapter import ProjectedFeatures, fit_calibration
 from glvm_det.training.backbone.projection import fit_projection, reprojected
 from glvm_det.training.backbone.unlabelled import with_unlabelled
 

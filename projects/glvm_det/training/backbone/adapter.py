@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.evaluation.voc_ap import ScoredBoxes, match_detections
@@ -12,7 +13,6 @@ from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
 from glvm_det.training.backbone.box_filters import fit_box_filters
-from glvm_det.training.backbone.calibration import fit_calibration
 from glvm_det.training.backbone.projection import (
     CellsOf,
     Projection,
@@ -33,6 +33,10 @@ THRESHOLD = 0.3
 
 _LOG_ODDS_SHRINKAGE = 0.7
 """Calibration is fitted on the training images, where a model is too sure. This corrects it."""
+_PRIOR_MEAN = np.array([6.0, 0.0])
+"""The slope and offset that a class is expected to have, and keeps if it has few detections."""
+_PRIOR_PRECISION = 0.5
+_LEAST_SLOPE = 0.5
 _OVERLAP = 0.35
 _MOST_IMAGES = 500
 """How many images the projection, the box filters and the calibration each learn from."""
@@ -150,3 +154,18 @@ class BackboneAdapter(ClassInputs):
         found = detector.detect_in(self.pyramids[image], _LOWEST_MARGIN, limit=_DETECTIONS)
         boxes = np.reshape([detection.box for detection in found], (-1, 4))
         return ScoredBoxes(boxes, np.array([detection.margin for detection in found]))
+
+
+def fit_calibration(margins: np.ndarray, correct: np.ndarray) -> tuple[float, float]:
+    """Give ``(a, b)`` of the probability ``sigmoid(a * margin + b)``, by logistic regression.
+
+    A Gaussian prior keeps it finite where the margins separate right from wrong perfectly.
+    """
+    signs, margins = np.where(correct, 1.0, -1.0), np.asarray(margins, float)
+
+    def loss(line: np.ndarray) -> float:
+        log_loss = np.logaddexp(0, -signs * (line[0] * margins + line[1])).sum()
+        return log_loss + _PRIOR_PRECISION * np.square(line - _PRIOR_MEAN).sum() / 2
+
+    slope, offset = minimize(loss, _PRIOR_MEAN, bounds=[(_LEAST_SLOPE, None), (None, None)]).x
+    return float(slope), float(offset)
