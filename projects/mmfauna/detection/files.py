@@ -6,7 +6,7 @@ from pathlib import Path
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import FrameSource, Inputs, as_paths
 from mmfauna_data.images import SUFFIXES, find_images
-from mmfauna_data.outputs import check_outputs, job_of
+from mmfauna_data.outputs import check_outputs, is_output_within
 from mmfauna_data.paths import files_below, mirrored
 
 
@@ -33,7 +33,8 @@ class DetectFiles:
             raise UserError(f"{draw_model} is not an image name. End --draw-model in .png or .jpg.")
 
         named = as_paths(inputs)
-        paths = [path for path in find_images(named) if not self._is_own_drawing(path)]
+        drawings = [self._render, self.draw_model]  # An earlier run's may lie among the inputs.
+        paths = [path for path in find_images(named) if not is_output_within(path, drawings)]
         if not paths:
             where = f"in {named[0]}" if named else "to work on"
             raise UserError(f"There are no images {where}. Name images, their folder, or videos.")
@@ -63,9 +64,3 @@ class DetectFiles:
             else:
                 files.append(self.render_path(source.path, None))
         return files
-
-    def _is_own_drawing(self, path: Path) -> bool:
-        """Whether an earlier run drew this image, into a folder that is also searched."""
-        targets = [target.resolve() for target in (self._render, self.draw_model) if target]
-        in_target = any(path.resolve().is_relative_to(target) for target in targets)
-        return in_target and job_of(path) is not None
