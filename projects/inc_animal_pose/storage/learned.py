@@ -130,7 +130,9 @@ def _write_images(path: Path, crops: Iterable[Crop]) -> None:
 def _to_dict(crop: Crop) -> dict[str, Any]:
     neighbours: Any = crop.neighbours
     if neighbours is not None:  # JSON has no NaN, so an unlabelled point is null.
-        neighbours = np.where(np.isnan(neighbours), None, neighbours).tolist()  # type: ignore[call-overload]
+        points = neighbours.astype(object)
+        points[np.isnan(neighbours)] = None
+        neighbours = points.tolist()
     return {
         "species": crop.species,
         "image": _digest(crop.image),
