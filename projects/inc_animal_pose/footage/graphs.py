@@ -10,13 +10,15 @@ from inc_animal_pose.models.codec import SoftmaxHeatmap
 
 #: The network is surer that a point is well placed, and that it can be seen, than it is right.
 #: These powers bring the boundary between good and hidden points to the usual --min-score of 0.3.
-_PLACED_POWER, _VISIBLE_POWER = 1.4, 5
+_PLACED_POWER, _VISIBLE_POWER = 2, 5
 
 
 def crop_codec(layout: Layout) -> SoftmaxHeatmap:
     """Between keypoints in a crop and the pose network's heatmaps."""
     width, height = layout.crop_size
-    return SoftmaxHeatmap((width, height), (width // STRIDE, height // STRIDE), 3.0, 3.0)
+    return SoftmaxHeatmap(
+        (width, height), (width // STRIDE, height // STRIDE), sigma=3.0, bandwidth=4.5
+    )
 
 
 class LocatorGraph(nn.Module):
