@@ -24,6 +24,8 @@ _THUMBNAIL_TOLERANCE = 6
 _BLOCK_TOLERANCE = 8
 _WORST_NOISE = 2.0
 _DEVIATIONS = 5
+#: Grey levels by which a thumbnail changes on average, at most, while the view stays the same.
+_SAME_VIEW = 12
 #: How many telling cells are compared before whole fingerprints are.
 _PROBES = 16
 
@@ -74,6 +76,11 @@ class Fingerprint:
         # Saving again changes all cells a little. An animal that moved changes a few a lot.
         noise = 1.25 * changes.mean()
         return bool(changes.max() <= self._tolerance(noise))
+
+    def resembles(self, other: "Fingerprint") -> bool:
+        """Whether they could be frames of one recording, a moment apart."""
+        changes = _thumbnail_changes(_array(self.thumbnail), _array(other.thumbnail))
+        return self.size == other.size and bool(changes.mean() <= _SAME_VIEW)
 
     def to_text(self) -> str:
         """ASCII, for a JSON file."""

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from inc_animal_pose.datasets.crop import Crop, cut_crops, whole_pictures
 from inc_animal_pose.datasets.framing import as_scored
 from inc_animal_pose.datasets.pipeline import resolution
+from inc_animal_pose.engine.neighbours import held_out_near, is_near_trained, with_frames
 from inc_animal_pose.storage.learned import Learned
 from inc_animal_pose.storage.network import Description
-from mmfauna_data.errors import UserError
 from mmfauna_data.fingerprint import Fingerprint, FingerprintIndex
 from mmfauna_data.images import decode_image
 from mmfauna_data.labels import Animal, Labels, Picture, Skeleton, split_labels
+from mmfauna_data.labels.notes import Notes
 from mmfauna_data.progress import notice
 
 #: The share of a species' pictures that is held out, if it has `ENOUGH_PICTURES`.
@@ -25,6 +26,10 @@ HELD_OUT_SHARE, ENOUGH_PICTURES = 0.1, 20
 ENOUGH_ANIMALS, FEWEST_PICTURES = 24, 5
 #: The most fingerprints that are kept of a species with no held-out pictures.
 _MOST_FINGERPRINTS = 200
+
+_HELD_OUT = "Pictures that are held out for scoring, with the labels given here, and not trained on"
+_ALL_RELEASED = "Held-out pictures that are trained on from now on, as no others were given"
+_NEIGHBOURS_RELEASED = "Frames that are no longer held out, as newly labelled ones are near them"
 
 
 @dataclass(frozen=True)
@@ -78,30 +83,26 @@ def take_in(
 
     `labels` and `val` are on the skeleton of `learned`. With `val`, all of `labels` is trained on.
     """
-    index = _PictureIndex(labels)
-    earlier = [crop.picture for crop in learned.memory.crops]
-    earlier += [picture for pictures in learned.trained_on.values() for picture in pictures]
-    trained_before = set(index.find(earlier))
-    exemplars = tuple(crop for crop in learned.memory.crops if not index.relabelled(crop))
+    index, notes = _PictureIndex(labels), Notes()
+    barred = index.find(crop.picture for crop in learned.held_out) if val is None else []
+    # What a person has labelled is learned, so it is the held-out neighbour that gives way.
+    near = held_out_near(learned, set(labels.pictures).difference(barred))
+    notes.add(_NEIGHBOURS_RELEASED, *sorted(set(near.values())))
+    learned = replace(learned, held_out=tuple(c for c in learned.held_out if c not in near))
 
     if val is None:
-        held_out = _corrected(learned.held_out, labels, index, learned.description)
-        for name in labels.species:
-            if all(crop.species != name for crop in held_out):
-                own = [a for a in labels.animals if a.species == name]
-                unseen = labels.keeping(a for a in own if a.picture not in trained_before)
-                held_out += _stored(_spared(unseen, seed), learned.description)
-        # A picture is barred for every species, as its animal may come again under another name.
-        barred = set(index.find(crop.picture for crop in held_out))
-        training = labels.keeping(a for a in labels.animals if a.picture not in barred)
-        if not training.animals:
-            raise UserError(f"Every picture in {labels.source} is held out. Give more labels.")
+        held_out, training = _from_labels(learned, labels, index, seed, notes)
     else:
         held_out, training = _from_validation(learned, val, index, seed), labels
+    for sentence in notes.sentences():
+        notice(sentence)
 
+    exemplars = tuple(crop for crop in learned.memory.crops if not index.relabelled(crop))
     memory = replace(learned.memory, crops=exemplars)
     learned = replace(learned, memory=memory, held_out=tuple(held_out))
-    return _noting(learned, labels, training), training
+    source = index if val is None else _PictureIndex(val)
+    given = {crop: picture for crop in held_out for picture in source.find([crop.picture])[:1]}
+    return _noting(with_frames(learned, training.pictures, given), labels, training), training
 
 
 def label_digest(animal: Animal) -> str:
@@ -175,6 +176,39 @@ def _corrected(
     replacements = dict.fromkeys(animal for animals in newer.values() for animal in animals)
     kept = [crop for crop in held_out if not newer[crop]]
     return kept + _stored(labels.keeping(replacements), description)
+
+
+def _from_labels(
+    learned: Learned, labels: Labels, index: _PictureIndex, seed: int, notes: Notes
+) -> tuple[list[Crop], Labels]:
+    """The held-out animals, with some of each species that has none, and the labels to train on."""
+    held_out = _corrected(learned.held_out, labels, index, learned.description)
+    for name in labels.species:
+        if all(crop.species != name for crop in held_out):
+            unseen = _never_trained(learned, labels, index, name)
+            held_out += _stored(_spared(unseen, seed), learned.description)
+
+    # A picture is barred for every species, as its animal may come again under another name.
+    barred = set(index.find(crop.picture for crop in held_out))
+    trainable = {animal.species for animal in labels.animals if animal.picture not in barred}
+    released = {animal.picture for animal in labels.animals if animal.species not in trainable}
+    held_out = [crop for crop in held_out if released.isdisjoint(index.find([crop.picture]))]
+    barred = set(index.find(crop.picture for crop in held_out))
+    notes.add(_ALL_RELEASED, *(picture.name for picture in labels.pictures if picture in released))
+    notes.add(_HELD_OUT, *(picture.name for picture in labels.pictures if picture in barred))
+    return held_out, labels.keeping(a for a in labels.animals if a.picture not in barred)
+
+
+def _never_trained(learned: Learned, labels: Labels, index: _PictureIndex, species: str) -> Labels:
+    """The labels of `species` in the pictures that no earlier step trained on, or near."""
+    earlier = [crop.picture for crop in learned.memory.crops]
+    earlier += [picture for pictures in learned.trained_on.values() for picture in pictures]
+    trained = set(index.find(earlier))
+    own = [animal for animal in labels.animals if animal.species == species]
+    if digests := set(learned.label_digests.get(species, ())):
+        trained.update(animal.picture for animal in own if label_digest(animal) in digests)
+        trained.update(picture for picture in labels.pictures if is_near_trained(learned, picture))
+    return labels.keeping(animal for animal in own if animal.picture not in trained)
 
 
 def _from_validation(learned: Learned, val: Labels, index: _PictureIndex, seed: int) -> list[Crop]:
