@@ -67,6 +67,11 @@ def open_estimator(
     return estimators[0] if len(estimators) == 1 else Combined(estimators)
 
 
+def networks_by_species(networks: Mapping[str, Network]) -> dict[str, Network]:
+    """The network that learned each species."""
+    return {name: network for network in networks.values() for name in network.description.species}
+
+
 def announce_networks(estimator: Estimator) -> None:
     """Say so if several networks will look at every frame."""
     if isinstance(estimator, Combined):
@@ -102,7 +107,7 @@ def _photo(
 
 def _wanted_species(networks: Mapping[str, Network], search: Search) -> list[str]:
     """Those of `search`, or else all. One that was not learned must have a detector."""
-    learned = [name for network in networks.values() for name in network.description.species]
+    learned = list(networks_by_species(networks))
     wanted = list(dict.fromkeys(map(species_name, search.species)))
     for name in wanted:
         if name in learned:
@@ -118,14 +123,13 @@ def _wanted_species(networks: Mapping[str, Network], search: Search) -> list[str
 
 def _network_for(species: str, networks: Mapping[str, Network]) -> str:
     """The network that learned `species`. For another one, the photo network or the only one."""
-    for name, network in networks.items():
-        if species in network.description.species:
-            return name
+    learned = networks_by_species(networks)
+    if species in learned:
+        return learned[species].name
     if PHOTO in networks:
         return PHOTO
     if len(networks) == 1:
         return next(iter(networks))
-    learned = [name for network in networks.values() for name in network.description.species]
     raise UserError(
         f"The model has not learned {species!r}. Give --species as one of {', '.join(learned)}."
     )

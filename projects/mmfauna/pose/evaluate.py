@@ -9,6 +9,7 @@ from inc_animal_pose.datasets.source import checked, on_outputs, with_keypoints
 from inc_animal_pose.evaluation.scores import Scores
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.network import PHOTO, Network
+from mmfauna.inference.networks import networks_by_species
 from mmfauna.pose.scoring import Scoring, on_known_keypoints, predict_labelled
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import UNNAMED, Labels, read_labels
@@ -77,11 +78,10 @@ def _named(labels: Labels, networks: Mapping[str, Network]) -> Labels:
 
 def _home(species: str, networks: Mapping[str, Network]) -> Network:
     """The network that learned `species`, or else the photo network."""
-    for network in networks.values():
-        if species in network.description.species:
-            return network
+    known = networks_by_species(networks)
+    if species in known:
+        return known[species]
     if PHOTO not in networks:
-        known = [name for network in networks.values() for name in network.description.species]
         raise UserError(
             f"The model has not learned {species!r}. Give --species as one of {', '.join(known)}."
         )

@@ -16,6 +16,7 @@ from inc_animal_pose.evaluation.comparison import change_interval
 from inc_animal_pose.evaluation.scores import pooled_pck
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.network import PHOTO, KeypointMap, Kind, Network, kind_of, network_name
+from mmfauna.inference.networks import networks_by_species
 from mmfauna.pose.choose_recipe import CONFIGS, choose_recipe
 from mmfauna.pose.learn_config import load_pose_config, step_config
 from mmfauna.pose.learn_step import LearningStep
@@ -74,7 +75,7 @@ def learn(
     with folder.locked(), ExitStack() as on_exit:
         on_exit.callback(ProcessState().restore)  # Building a network draws random numbers.
         networks = folder.networks() if folder.exists() else {}
-        _check_species(taught, val_labels, list(_homes(networks)))
+        _check_species(taught, val_labels, list(networks_by_species(networks)))
         step = LearningStep(folder, val_labels, keypoint_map, seed, device)
         plans = [
             (name, names, step_config(networks.get(name), given, memory))
@@ -109,11 +110,11 @@ def _assign(
     labels: Labels, networks: Mapping[str, Network], config: str | Path | None, recipe: Kind | None
 ) -> dict[str, tuple[list[str], Config | None]]:
     """For each network that is to learn: its species in `labels`, and any config but its own."""
-    load, homes = cache(load_pose_config), _homes(networks)
+    load, homes = cache(load_pose_config), networks_by_species(networks)
     assigned: dict[str, tuple[list[str], Config | None]] = {}
     for species in labels.species:
         if species in homes:
-            name, given = homes[species], load(config) if config else None
+            name, given = homes[species].name, load(config) if config else None
             _require_kind(networks[name], species, kind_of(given) if given else recipe)
         else:
             own = labels.of_species([species])
@@ -127,15 +128,10 @@ def _assign(
 def _require_kind(network: Network, species: str, wanted: Kind | None) -> None:
     if wanted not in (None, kind := network.description.kind):
         raise UserError(
-            f"{network.folder} learned {species} by the {kind} recipe. For the {wanted} recipe, "
-            "take it out with `mmfauna remove-species` and learn all of its labels again, or "
-            "start a new model folder."
+            f"{network.folder} learned {species} by the {kind} recipe. To go on with that, leave "
+            f"out --recipe and --config. For the {wanted} recipe, learn all of its labels into a "
+            "new model folder, or into this one after `mmfauna remove-species`."
         )
-
-
-def _homes(networks: Mapping[str, Network]) -> dict[str, str]:
-    """The name of each species' network."""
-    return {s: name for name, network in networks.items() for s in network.description.species}
 
 
 def _read_val(path: str | Path, images: str | Path | None, taught: Labels) -> Labels:
@@ -181,11 +177,11 @@ def _report(step: LearningStep, networks: Mapping[str, Network]) -> StepReport:
     if few := [name for name in step.species if name not in {*after, *step.after.unfound}]:
         notes.append(f"Too few pictures to score {', '.join(few)}. Give more, or --val.")
 
-    homes = _homes(networks)
+    homes = networks_by_species(networks)
     if untouched := [name for name in homes if name not in step.species]:
         notes.append(f"{', '.join(untouched)}: in another network, which this step left as it was.")
     for name in untouched:
-        record = networks[homes[name]].description.steps[-1]
+        record = homes[name].description.steps[-1]
         if name in record.per_species:
             before[name] = after[name] = record.per_species[name]
             scored[name] = record.scored[name]
