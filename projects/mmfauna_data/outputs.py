@@ -54,7 +54,10 @@ def writing_output(path: Path, job: str = "") -> Iterator[Path]:
     try:
         partial = Path(tempfile.mkdtemp(dir=folder), path.name)
         with naming_errors(path):
-            yield partial
+            try:
+                yield partial
+            except UserError as error:  # The user knows the file by its final name.
+                raise UserError(str(error).replace(str(partial), str(path))) from None
             _refuse_foreign(path)
             _register(partial, job)
             move_into_place(partial, path)

@@ -15,6 +15,14 @@ Advance = Callable[[int], object]
 class _Bar(tqdm):
     monitor_interval = 0  # tqdm would start a thread of its own.
 
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        """A log gets whole lines, so that no notice or later update runs into one."""
+        if sys.stderr.isatty():
+            return bool(super().display(msg, pos))
+        if msg is None:
+            print(self, file=sys.stderr)
+        return False
+
 
 def _is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"

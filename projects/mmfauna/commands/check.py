@@ -36,7 +36,8 @@ def run(args: argparse.Namespace) -> None:
     labels = report.labels
     if labels.split:
         print(f"Split: {labels.split}", end="\n\n")
-    print(count_table(labels), describe_flips(labels), sep="\n\n", end="\n\n")
+    if labels.animals:
+        print(count_table(labels), describe_flips(labels), sep="\n\n", end="\n\n")
     print("\n".join(report.findings) or "No faults found.")
     report.raise_if_untrainable()
     print(f"Animals that can be trained on: {len(report.usable.animals)}. Contact sheet: {sheet}")

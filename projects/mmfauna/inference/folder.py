@@ -151,7 +151,7 @@ def _earlier_outcome(job: Job) -> Outcome | None:
 def _run_all(jobs: Sequence[Job], settings: Settings, workers: int) -> Iterator[Outcome]:
     """Give each process whole videos. If there are too few for that, share each among them."""
     estimator = settings.open_estimator()
-    announce_networks(estimator)
+    announce_networks(estimator, settings.device)
     lengths = [settings.frames.length_of(job.recordings) for job in jobs]
     total = None if None in lengths else sum(filter(None, lengths))
     with progress_bar("Predicting", total, "frames") as bar:

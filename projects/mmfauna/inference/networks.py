@@ -72,8 +72,10 @@ def networks_by_species(networks: Mapping[str, Network]) -> dict[str, Network]:
     return {name: network for network in networks.values() for name in network.description.species}
 
 
-def announce_networks(estimator: Estimator) -> None:
-    """Say so if several networks will look at every frame."""
+def announce_networks(estimator: Estimator, device: str | None) -> None:
+    """Say so if several networks will look at every frame, or if none will use `device`."""
+    if estimator.fast and device not in (None, "cpu"):
+        notice(f"Footage networks run on the CPU, and not on {device}.")
     if isinstance(estimator, Combined):
         species = ", ".join(name for name in estimator.skeletons if name != UNNAMED)
         notice(f"Looking for {species}. --species NAME looks for one, which is faster and safer.")

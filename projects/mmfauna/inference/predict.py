@@ -71,7 +71,7 @@ def predict(
     job.check()
     with opencv_within_cores():
         estimator = settings.open_estimator()
-        announce_networks(estimator)
+        announce_networks(estimator, device)
         with job.journal() as journal:
             return job.run(journal, estimator, workers)
 

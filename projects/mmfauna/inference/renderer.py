@@ -106,7 +106,8 @@ def _output_paths(target: Path, recordings: FrameSource) -> dict[Picture | Path,
     one_image = len(recordings.sources) == 1 and isinstance(recordings.sources[0], Picture)
     if suffix in WRITTEN_SUFFIXES or (suffix in images.SUFFIXES and one_image):
         return dict.fromkeys(recordings.sources, target)
-    if suffix in video.SUFFIXES | images.SUFFIXES or target.is_file():
+    # Only a suffix such as that of "take.2" or "2025.01.31" may be part of a new folder's name.
+    if suffix[1:].isalpha() or suffix in video.SUFFIXES | {".h5"} or target.is_file():
         raise UserError(f"These frames can't be drawn into {target}. Name a folder or an .mp4.")
     places = mirrored(recordings.paths, target)
     return {s: _output(s, places[s if isinstance(s, Path) else s.path]) for s in recordings.sources}

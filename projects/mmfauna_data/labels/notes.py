@@ -22,6 +22,7 @@ class Notes:
 
 
 def _sentence(title: str, cases: list[str]) -> str:
-    shown = "; ".join(case.rstrip(".") for case in cases[:_EXAMPLES])
-    more = f"; and {len(cases) - _EXAMPLES} more" if len(cases) > _EXAMPLES else ""
+    places = list(dict.fromkeys(cases))
+    shown = "; ".join(place.rstrip(".") for place in places[:_EXAMPLES])
+    more = f"; and {len(places) - _EXAMPLES} more" if len(places) > _EXAMPLES else ""
     return f"{title} ({len(cases)}): {shown}{more}."

@@ -57,6 +57,10 @@ class Search:
     def __post_init__(self) -> None:
         if self.animals is not None and self.animals < 1:
             raise UserError("--animals is below 1. Give more, or leave it out.")
+        if self.threshold is not None and np.isnan(self.threshold):
+            raise UserError("--threshold is not a number. Give one, or leave it out.")
+        if self.checkpoint and not self.detector:
+            raise UserError("--detector-checkpoint needs its config. Give that as --detector.")
 
     @property
     def files(self) -> list[Path]:
