@@ -11,6 +11,8 @@ from inc_animal_pose.storage.learned import Learned
 from inc_animal_pose.storage.network import Description
 from mmfauna_data.images import write_image
 from mmfauna_data.labels import Animal, Labels, Picture, Skeleton
+from mmfauna_data.pictures import VideoFrame
+from mmfauna_data.video_writer import writing_video
 
 SKELETON = Skeleton(("nose", "tail"))
 FIRST = range(0, 1000, 25)
@@ -92,3 +94,16 @@ def test_frames_near_trained_ones_are_not_held_out_later(first, tmp_path):
     beside = [number + 2 for number in FIRST]
     learned, trained = step(learned, frames(tmp_path / "day1", beside))
     assert trained == set(beside) and not learned.held_out
+
+
+def test_a_frame_of_the_video_is_near_those_extracted_from_it(first, tmp_path):
+    learned, held = first
+    (animal,) = frames(tmp_path, [held[0] + 1]).animals
+    pixels = animal.picture.read()
+    with writing_video(tmp_path / "day1.mp4") as add:
+        for _ in range(held[0] + 2):
+            add(pixels)
+    frame = VideoFrame(tmp_path / "day1.mp4", "frame", frame=held[0] + 1)
+    labels = Labels(tmp_path, SKELETON, (frame,), (replace(animal, picture=frame),))
+    later, training = take_in(learned, labels, None, seed=0)
+    assert training.pictures == (frame,) and later.held_out == learned.held_out[1:]
