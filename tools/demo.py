@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from inc_animal_pose.generated import write_quadrupeds
 import mmfauna
+from inc_animal_pose.generated import write_quadrupeds
 from inc_animal_pose.generated_footage import write_arena
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna_data.drawing import contact_sheet

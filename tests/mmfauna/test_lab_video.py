@@ -16,6 +16,7 @@ import pytest
 import sleap_io
 
 import mmfauna
+from inc_animal_pose.footage.found import Wanted
 from inc_animal_pose.generated_footage import HEIGHT, SKELETON, WIDTH, write_arena
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.weights import load_estimator
@@ -128,7 +129,7 @@ def test_boxes_get_their_own_animals_and_torch_agrees_with_onnx(model, session, 
     truth = session.keypoints[[3, 20]].reshape(4, -1, 2)
     assert np.linalg.norm([pose.keypoints for pose in poses] - truth, axis=-1).mean() < 2.5
     (network,) = ModelFolder(model).networks().values()
-    found, _ = load_estimator(network).predictor().find_at_any_zoom(to_grey(images[3]))
+    found, _ = load_estimator(network).predictor().find_at_any_zoom(to_grey(images[3]), Wanted(2))
     in_torch = [np.column_stack([pose.points.real, pose.points.imag]) for pose in found]
     assert error(in_torch, np.array([pose.keypoints for pose in poses[:2]])) < 0.02
 
@@ -143,8 +144,8 @@ def test_another_session_needs_no_earlier_file_and_keeps_the_first(model, sessio
     assert mmfauna.evaluate(tests[1], lab).found["beetle"] < 10
     mmfauna.learn(night.write_labels(tmp_path / "night.json", range(0, 100, 8)), lab)
     day, later = (mmfauna.evaluate(test, lab) for test in tests)
-    assert day.found["beetle"] == 20 and day.error_px < 2.5
-    assert later.found["beetle"] >= 18 and later.error_px < 4
+    assert day.found["beetle"] == 20 and day.median_error_px < 1.5
+    assert later.found["beetle"] >= 18 and later.median_error_px < 2
 
 
 def test_a_photo_species_leaves_the_footage_one_as_it_was(model, quadrupeds, tiny_config, tmp_path):

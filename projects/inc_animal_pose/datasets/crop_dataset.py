@@ -117,7 +117,7 @@ class AnimalCrops(Dataset):
     """The animals of a label file, as square crops.
 
     By itself it gives every animal. A loop takes one step's labels through `crops`, `epoch` and
-    `plain`, which a subclass may replace.
+    `dataset_of`, which a subclass may replace.
 
     Args:
         pipeline: MMPose's top-down transforms. `RandomFlip` is skipped if flip pairs are unknown.
@@ -175,7 +175,7 @@ class AnimalCrops(Dataset):
         ]
         return cut_crops(labels, resolution(self.pipeline), scenes=alone)
 
-    def plain(
+    def dataset_of(
         self, entries: Sequence[Entry], skeleton: Skeleton, flips: Flips | None = None
     ) -> CropDataset:
         """`entries` through this pipeline."""
@@ -198,4 +198,4 @@ class AnimalCrops(Dataset):
     @cached_property
     def _everything(self) -> CropDataset:
         crops = self.exact_crops(self.source.labels.species, self.skeleton)
-        return self.plain([Entry(crop) for crop in crops], self.skeleton)
+        return self.dataset_of([Entry(crop) for crop in crops], self.skeleton)

@@ -159,11 +159,11 @@ class PhaseTrainer:
             loop.run()
 
     def _augmented(self, step: Step, entries: Sequence[Entry], views: int = 0) -> Dataset:
-        dataset = self.training.plain(entries, step.skeleton, step.flips)
+        dataset = self.training.dataset_of(entries, step.skeleton, step.flips)
         return self._cached(dataset, views or self.training.views)
 
     def _plain(self, step: Step, entries: Sequence[Entry]) -> Dataset:
-        return self._cached(self.validation.plain(entries, step.skeleton, step.flips), views=1)
+        return self._cached(self.validation.dataset_of(entries, step.skeleton, step.flips), views=1)
 
     def _cached(self, dataset: CropDataset, views: int) -> Dataset:
         def normalise(image: torch.Tensor) -> torch.Tensor:

@@ -44,7 +44,7 @@ class Validator(Hook):
         loop, self._predicted = self._trainer.runner.val_loop, {}
         evaluator = loop.evaluator
         loop.evaluator = evaluator if logged else Evaluator([])
-        self._trainer.validate(self._trainer.validation.plain(entries, self._skeleton))
+        self._trainer.validate(self._trainer.validation.dataset_of(entries, self._skeleton))
         loop.evaluator = evaluator
         shares = all_gather_object(self._predicted)
         by_index = {index: animal for share in shares for index, animal in share.items()}

@@ -10,7 +10,14 @@ import numpy as np
 from numpy import random
 from numpy.typing import NDArray
 
-from inc_animal_pose.footage.geometry import Image, Points, Pyramid, Similarity, Size, centre_of
+from inc_animal_pose.footage.geometry import (
+    Image,
+    ImagePyramid,
+    Points,
+    Similarity,
+    Size,
+    centre_of,
+)
 from inc_animal_pose.footage.layout import SIDE_STEP, Layout
 from inc_animal_pose.footage.scenes import Scene
 
@@ -41,7 +48,7 @@ class Augmentation:
     held_share: float = 0.3
     neighbour: float = 0.4
     cover: float = 0.2
-    empty: float = 0.05
+    empty: float = 0.06
     backwards: float = 0.07
 
 
@@ -134,8 +141,17 @@ class RandomViews:
         return self._view(scene, transform, size, length)
 
     def _anywhere(self, scene: Scene, size: Size, spot: complex, length: float) -> View:
-        """A random point of the frame at `spot`."""
-        point = complex(*random.uniform(0, self._pyramid(scene.crop.image).size))
+        """A point of the frame at `spot`: half of the time, one that might pass for an animal.
+
+        Those are at the frame's edges and corners, or have a tone far from the background's.
+        """
+        pyramid = self._pyramid(scene.crop.image)
+        point = complex(*random.uniform(0, pyramid.size))
+        if random.random() < 0.5:
+            places = random.uniform(-0.2, 1.2, (4, 2)).clip(0, 1) * np.subtract(pyramid.size, 1)
+            columns, rows = places.astype(int).T
+            tones = np.atleast_3d(pyramid.level(0))[rows, columns].mean(axis=1)
+            point = complex(*places[abs(tones - self.layout.background).argmax()])
         scale = self._zoom() * length / scene.length_under(self.layout.cameras)
         transform = Similarity.taking(point, spot, scale * _turn(random.uniform(0, 360)))
         return self._view(scene, transform, size, length)
@@ -186,7 +202,9 @@ class RandomViews:
         """Decodes a scene's image, and remembers as many as fit."""
         colour = self.layout.colour
         count = _DECODED_BYTES // self.scenes[0].pixels(colour).nbytes
-        return lru_cache(count + 1)(lambda image: Pyramid(self._scene_of[image].pixels(colour)))
+        return lru_cache(count + 1)(
+            lambda image: ImagePyramid(self._scene_of[image].pixels(colour))
+        )
 
 
 def relit(image: Image) -> Image:

@@ -59,7 +59,7 @@ class FootageFrames(AnimalCrops):
         wanted = len(exemplars) * (1 - self.replay_share) / max(self.replay_share, 0.01)
         return super().epoch([*new] * max(round(wanted / max(len(new), 1)), 1), exemplars)
 
-    def plain(
+    def dataset_of(
         self, entries: Sequence[Entry], skeleton: Skeleton, flips: Flips | None = None
     ) -> Any:
         if self.layout is None:

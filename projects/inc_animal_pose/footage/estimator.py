@@ -19,7 +19,7 @@ from inc_animal_pose.footage.geometry import to_xy
 from inc_animal_pose.footage.graphs import LocatorGraph, PoseGraph
 from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.onnx_runtime import LAYOUT_FILE, LOCATOR_FILE, POSE_FILE
-from inc_animal_pose.footage.predictor import FootagePredictor, Network
+from inc_animal_pose.footage.predictor import FootagePredictor, Inference
 from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
 from mmfauna_data.images import to_grey
 from mmfauna_runtime.onnx_export import to_onnx
@@ -31,7 +31,7 @@ class FootagePreprocessor(BaseDataPreprocessor):
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         if not training:
-            return data
+            return {**data, "inputs": tuple(data["inputs"])}  # MMPose would stack a list.
         stacked = {name: torch.from_numpy(np.stack(rows)) for name, rows in data["inputs"].items()}
         return {**data, "inputs": self.cast_data(stacked)}
 
@@ -118,7 +118,7 @@ class FootageEstimator(BasePoseEstimator):
             model = to_onnx(LocatorGraph(self.locator), {"images": crops}, ["maps"], sides)
             (folder / LOCATOR_FILE).write_bytes(model)
 
-    def _as_network(self, graph: nn.Module) -> Network:
+    def _as_network(self, graph: nn.Module) -> Inference:
         device = next(self.parameters()).device
 
         @torch.inference_mode()
@@ -138,4 +138,6 @@ def _locator_losses(maps: Tensor, targets: Tensor) -> dict[str, Tensor]:
     return {
         "loss_heat": 4 * (surprise * (maps[:, 0].sigmoid() - heat) ** 2).sum() / mass,
         "loss_place": 0.5 * (errors.sum(1) * heat).sum() / mass,
+        # Head and tail are the hardest to tell apart, and a mistake costs a second crop.
+        "loss_head": (errors[:, 2:4].square().sum(1) * heat).sum() / mass,
     }

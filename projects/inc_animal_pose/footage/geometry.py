@@ -79,7 +79,7 @@ def halvings(scale: float) -> int:
     return count
 
 
-class Pyramid:
+class ImagePyramid:
     """An image and its halvings, each made when it is first needed."""
 
     def __init__(self, image: Image) -> None:

@@ -30,13 +30,11 @@ class Proposal:
     Attributes:
         heading: Of length 1.
         heat: From 0 to 1, how sure the locator is of the animal.
-        head_certainty: From 0 to about 1, how sure it is that the animal does not face backwards.
     """
 
     centre: complex
     heading: complex
     heat: float = 1.0
-    head_certainty: float = 0.0
 
 
 def encode_maps(centres: Points, headings: Points, side: int, length: float) -> NDArray[np.float32]:
@@ -62,5 +60,5 @@ def decode_maps(maps: NDArray[np.float32], least_heat: float) -> list[Proposal]:
         axis = (doubled / abs(doubled)) ** 0.5 if doubled else 1
         forwards = (heading / axis).real
         centre = STRIDE * (complex(column, row) + way) + _FIRST_CENTRE
-        proposals.append(Proposal(centre, axis if forwards >= 0 else -axis, peak, abs(forwards)))
+        proposals.append(Proposal(centre, axis if forwards >= 0 else -axis, peak))
     return sorted(proposals, key=lambda proposal: -proposal.heat)

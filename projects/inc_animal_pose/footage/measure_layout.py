@@ -124,7 +124,8 @@ def _locator_length(scenes: Sequence[Scene], camera: Camera, resolution: Resolut
     crowd = np.median([len(scene.poses) for scene in scenes])
     area = resolution.locator_pixels[0] + resolution.locator_pixels[1] * crowd
     length = camera.animal_length * np.sqrt(area / (camera.width * camera.height))
-    return float(np.clip(length, *resolution.locator_lengths))
+    least, most = resolution.locator_lengths
+    return float(np.clip(length, least, most))
 
 
 def _tones(scenes: Sequence[Scene]) -> tuple[bool, int]:

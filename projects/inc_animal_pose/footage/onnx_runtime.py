@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from inc_animal_pose.footage.layout import Layout
-from inc_animal_pose.footage.predictor import FootagePredictor, Network
+from inc_animal_pose.footage.predictor import FootagePredictor, Inference
 from mmfauna_data.cores import usable_cores
 from mmfauna_data.files import read_bytes
 
@@ -22,7 +22,7 @@ def open_predictor(files: Mapping[str, Path]) -> FootagePredictor:
     return FootagePredictor(layout, locator, _remembering(_open(files[POSE_FILE])))
 
 
-def _remembering(network: Network) -> Network:
+def _remembering(network: Inference) -> Inference:
     """Compressed video repeats the pixels of a resting animal exactly, and so its crop."""
 
     @lru_cache(_REMEMBERED_CROPS)
@@ -32,7 +32,7 @@ def _remembering(network: Network) -> Network:
     return lambda images: run(images.tobytes(), images.shape)
 
 
-def _open(path: Path) -> Network:
+def _open(path: Path) -> Inference:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from inc_animal_pose.datasets.crop import Crop, crop_each, encode_picture
-from inc_animal_pose.footage.geometry import Image, Points, Pyramid, spans, to_complex
+from inc_animal_pose.footage.geometry import Image, ImagePyramid, Points, spans, to_complex
 from inc_animal_pose.footage.layout import Camera
 from mmfauna_data.fingerprint import Fingerprint
 from mmfauna_data.images import to_grey
@@ -38,7 +38,7 @@ def cut_scenes(labels: Labels) -> list[Crop]:
 
     Its box is a square about the animal, as long as the animals of its recording usually are.
     """
-    recordings = defaultdict(list)
+    recordings: dict[Hashable, list[Animal]] = defaultdict(list)
     for picture, animals in labels.by_picture().items():
         recordings[recording_of(picture)] += animals
     usual_length = {
@@ -51,7 +51,7 @@ def cut_scenes(labels: Labels) -> list[Crop]:
         picture = animals[0].picture
         length = usual_length[recording_of(picture)]
         level = max(int(np.log2(length / _ENOUGH_LENGTH)), 0)
-        image, scale = encode_picture(Pyramid(pixels).level(level)), 0.5**level
+        image, scale = encode_picture(ImagePyramid(pixels).level(level)), 0.5**level
         poses = (np.array([_points(animal) for animal in animals]) + 0.5) * scale - 0.5
         for index, animal in enumerate(animals):
             centre, reach = np.rint(np.nanmean(poses[index], axis=0)), round(length * scale / 2)

@@ -10,6 +10,7 @@ from torch.nn.functional import avg_pool2d, grid_sample, max_pool2d
 
 from inc_animal_pose.footage import predictor as rules
 from inc_animal_pose.footage.estimator import FootageEstimator
+from inc_animal_pose.footage.found import SAME_ANIMAL
 from inc_animal_pose.footage.geometry import Similarity, Size, halvings, to_xy
 from inc_animal_pose.footage.graphs import LocatorGraph, PoseGraph
 from inc_animal_pose.footage.layout import STRIDE, Camera
@@ -49,11 +50,11 @@ class WholeGraph(nn.Module):
             points, scores, fit = self._pose(planes, *_inverse(transform), abs(transform.factor))
             return points, scores, fit.sqrt()
 
-        centres, headings, heat, certainty = self._propose(planes)
+        centres, headings, heat = self._propose(planes)
         ways = _times(_TURNS[:, None], headings)
         tries = self._pose_animals(planes, centres.repeat(4, 1), ways.flatten(0, 1))
         fits = tries[2].view(4, -1)
-        in_doubt = (fits[0] < rules.SURE) | (certainty < rules.SURE_OF_HEAD)
+        in_doubt = fits[0] < rules.SURE
         is_poor = torch.maximum(fits[0], fits[1] * in_doubt) < rules.POOR_FIT * heat
         best = torch.stack([fits[0], fits[1] * in_doubt, *(fits[2:] * is_poor)]).argmax(0)
         rows = best * self.animals + torch.arange(self.animals)
@@ -68,14 +69,14 @@ class WholeGraph(nn.Module):
         centres = torch.where(recut[:, None], fitted_centres, centres)
 
         sureness = (fit * heat).sqrt()
-        reach = rules.SAME_ANIMAL * self.length
+        reach = SAME_ANIMAL * self.length
         same_points = ((points[:, None] - points).norm(dim=3) <= reach).float().mean(2) > 0.5
         same_centre = (centres[:, None] - centres).norm(dim=2) <= reach
         repeats = (same_points | same_centre) & (sureness[:, None] < sureness)
         sureness, order = (sureness * ~repeats.any(1)).topk(self.animals)
         return points[order], scores[order], sureness
 
-    def _propose(self, planes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _propose(self, planes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The fields of the hottest `Proposal`s."""
         transform, size = self.layout.frame_to_locator(self.size, self.length)
         origin, step = _inverse(transform)
@@ -92,7 +93,7 @@ class WholeGraph(nn.Module):
             _grid((size[0] // STRIDE, size[1] // STRIDE)).flatten(0, 1)[cells] + way
         )
         centres = origin + _times(step, in_input + (STRIDE - 1) / 2)
-        return centres, torch.where(forwards[:, None] >= 0, axis, -axis), heat, forwards.abs()
+        return centres, torch.where(forwards[:, None] >= 0, axis, -axis), heat
 
     def _pose_animals(self, planes: Tensor, centres: Tensor, headings: Tensor) -> Poses:
         scale = self.layout.crop_length / self.length
@@ -109,7 +110,7 @@ class WholeGraph(nn.Module):
     def _sample(
         self, planes: Tensor, origins: Tensor, steps: Tensor, scale: float, size: Size
     ) -> Tensor:
-        """As `Pyramid.warp`: N views, whose pixel z is at `origin + step * z` in the frame."""
+        """As `ImagePyramid.warp`: N views, whose pixel z is at `origin + step * z` in the frame."""
         level = halvings(scale)
         for _ in range(level):
             planes = (avg_pool2d(planes, 2) + 0.5).floor()

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from inc_animal_pose.footage.found import THRESHOLD, FoundPose, Wanted
 from inc_animal_pose.footage.geometry import Image, to_xy
 from inc_animal_pose.footage.onnx_runtime import open_predictor
-from inc_animal_pose.footage.predictor import SURE, THRESHOLD, FoundPose
+from inc_animal_pose.footage.predictor import SURE
 from inc_animal_pose.storage.network import Network
 from mmfauna.inference.finders.search import Search
 from mmfauna.inference.finders.simple import Finder
@@ -15,8 +16,7 @@ from mmfauna.results import Found, Pose
 from mmfauna_data.frames import Frame
 from mmfauna_data.labels import Skeleton
 
-#: The lowest score of an animal beyond the most that any labelled frame had.
-_SURE_EXTRA = 0.6
+_ZOOM_INTERVAL = 10
 
 
 class FootagePoses:
@@ -32,34 +32,28 @@ class FootagePoses:
             self.predictor = open_predictor(network.files)
             (self._learned,) = network.description.species.values()
         self.skeletons: Mapping[str, Skeleton] = {species: self._learned.skeleton}
-        self._species, self._finder, self._limit = species, finder, search.animals
-        self._threshold = THRESHOLD if search.threshold is None else search.threshold
+        self._species, self._finder = species, finder
+        threshold = THRESHOLD if search.threshold is None else search.threshold
+        self._wanted = Wanted(self._learned.most_animals or 1, search.animals, threshold)
         self._outputs = list(self._learned.outputs)
 
     def estimate(self, frames: Iterable[Frame]) -> Iterator[list[Pose]]:
-        # Where the camera's zoom is in doubt, the first sure animal settles it for the block.
-        length = None
-        for frame in frames:
+        # Where the camera's zoom is in doubt, it is sought now and then until an animal is sure.
+        length, is_settled = 0.0, False
+        for count, frame in enumerate(frames):
             image = frame.pixels if self.predictor.layout.colour else frame.grey
             if self._finder:
                 yield self._in_boxes(image, self._finder([frame])[0])
                 continue
-            if length is None or frame.number is None:
-                found, best = self.predictor.find_at_any_zoom(image, self._threshold)
-                length = best if found and found[0].fit >= SURE else None
+            if frame.number is None or not (is_settled or count % _ZOOM_INTERVAL):
+                found, length = self.predictor.find_at_any_zoom(image, self._wanted)
+                is_settled = bool(found) and found[0].fit >= SURE
             else:
-                found = self.predictor.find(image, length, self._threshold)
+                found = self.predictor.find(image, length, self._wanted)
             yield [
                 self._pose(pose, species=self._species, box=pose.box, box_score=pose.score)
-                for pose in self._believed(found)
+                for pose in found
             ]
-
-    def _believed(self, found: list[FoundPose]) -> list[FoundPose]:
-        """More animals than any labelled frame had must be sure, as a reflection seldom is."""
-        if self._limit:
-            return found[: self._limit]
-        usual = self._learned.most_animals or 1
-        return found[:usual] + [pose for pose in found[usual:] if pose.score >= _SURE_EXTRA]
 
     def _in_boxes(self, image: Image, given: list[Found]) -> list[Pose]:
         if not given:

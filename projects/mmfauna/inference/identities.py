@@ -20,6 +20,8 @@ from mmfauna_data.pictures import VideoFrame
 _BRIEF, _LASTING = 4, 50
 #: A group is fixed if all of it is in view on this share of the frames that show any animal.
 _FIXED_SHARE = 0.3
+#: On up to this share of the frames, a network may see an animal too many.
+_SPURIOUS_SHARE = 0.15
 #: In body lengths: an animal that turns up farther from where one was lost may be another.
 _FAR = 4
 
@@ -113,7 +115,7 @@ def _chains(cutter: TrackletCutter, animals: int | None) -> list[Chain]:
 
     believed = {tracklet.track for tracklet in tracklets if confidence[tracklet.number] > 0.5}
     counts = _head_counts([track for track in believed if track.length >= brief] or believed)
-    usual = min(int(np.quantile(counts, 0.97, method="higher")), cutter.most_animals)
+    usual = min(int(np.quantile(counts, 1 - _SPURIOUS_SHARE, method="higher")), cutter.most_animals)
     # A visitor counts too, however small a part of a long recording it stays for.
     lasting = np.sort(_head_counts([track for track in believed if track.length >= _LASTING]))
     count = max(usual, lasting[: -_LASTING // 2].max(initial=0))

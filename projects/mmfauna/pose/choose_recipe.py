@@ -1,13 +1,13 @@
 """Choosing between the footage recipe and the photo recipe, from a new species' labels."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from inc_animal_pose.footage.scenes import animal_lengths, recording_of
 from inc_animal_pose.storage.network import Kind
-from mmfauna_data.labels import Labels, Picture
+from mmfauna_data.labels import Animal, Labels, Picture
 from mmfauna_data.labels.split import place_in_video
 
 #: The shipped config of each recipe.
@@ -21,7 +21,7 @@ _COMPARED_PICTURES = 300
 
 def choose_recipe(labels: Labels) -> tuple[Kind, str]:
     """The recipe that suits the labels of one species, and the reason, for the user."""
-    recordings = defaultdict(list)
+    recordings: dict[Hashable, list[Animal]] = defaultdict(list)
     for picture, animals in labels.by_picture().items():
         recordings[recording_of(picture)] += animals
     is_filmed = np.mean([place_in_video(picture) is not None for picture in labels.pictures]) > 0.8

@@ -11,7 +11,7 @@ import mmfauna_runtime.openmmlab  # noqa: F401
 import torch
 
 from inc_animal_pose.datasets.pipeline import dataset_meta
-from inc_animal_pose.footage.predictor import THRESHOLD
+from inc_animal_pose.footage.found import THRESHOLD
 from inc_animal_pose.footage.whole_graph import WholeGraph
 from inc_animal_pose.predictor import PosePredictor
 from inc_animal_pose.storage.folder import ModelFolder

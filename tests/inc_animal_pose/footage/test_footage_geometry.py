@@ -6,7 +6,7 @@ import pytest
 from scipy.linalg import orthogonal_procrustes
 
 from inc_animal_pose.footage.augmentation import Augmentation, RandomViews
-from inc_animal_pose.footage.geometry import Pyramid, Similarity, are_inside, to_complex, to_xy
+from inc_animal_pose.footage.geometry import ImagePyramid, Similarity, are_inside, to_complex, to_xy
 from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.locator_maps import decode_maps, encode_maps
 from inc_animal_pose.footage.measure_layout import Resolution, measure_layout
@@ -37,7 +37,7 @@ def test_a_warp_moves_pixels_as_it_moves_points(seed):
     image = (250 * np.exp(-(abs(columns + 1j * rows - point) ** 2) / 288)).round().astype(np.uint8)
     target = complex(*rng.uniform(60, 70, 2))
     transform = Similarity.taking(point, target, scale * turns(rng, 1)[0], mirrored=seed % 2 == 1)
-    assert abs(spot(Pyramid(image).warp(transform, (128, 128), 0)) - target) < 0.08
+    assert abs(spot(ImagePyramid(image).warp(transform, (128, 128), 0)) - target) < 0.08
     assert transform.undo(target) == pytest.approx(point)
 
 

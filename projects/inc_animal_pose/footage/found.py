@@ -1,0 +1,91 @@
+"""An animal that was found in a frame, and which of those to keep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inc_animal_pose.footage.geometry import Points, to_xy
+from inc_animal_pose.footage.locator_maps import Proposal
+from mmfauna_data.boxes import box_around
+
+#: By default, an animal is kept if its `score` is this high.
+THRESHOLD = 0.3
+#: One beyond the usual number needs this score, which a reflection seldom has.
+_EXTRA_THRESHOLD = 0.6
+#: Two poses are of one animal if their centres or most points are this near, in animal lengths.
+SAME_ANIMAL = 0.18
+
+
+@dataclass(frozen=True, eq=False)
+class FoundPose:
+    """One animal, in the frame's pixels.
+
+    Attributes:
+        points: (K,) as complex numbers.
+        scores: (K,) from 0 to 1, that each point can be seen and is well placed.
+        fit: From 0 to 1, how well an animal lay in its crop.
+        likeness: (I,) the log-probability of each of the layout's individuals.
+        appearance: (D,) of length 1.
+        proposal: What its crop was cut by.
+    """
+
+    points: Points
+    scores: NDArray[np.float32]
+    fit: float
+    likeness: NDArray[np.float32]
+    appearance: NDArray[np.float32]
+    proposal: Proposal
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1, that this is an animal: the geometric mean of both networks' opinions."""
+        return (self.fit * self.proposal.heat) ** 0.5
+
+    def repeats(self, other: "FoundPose", length: float) -> bool:
+        """Whether both are of one animal, even if one of them has it backwards."""
+        reach = SAME_ANIMAL * length
+        near = int(np.count_nonzero(abs(self.points - other.points) <= reach))
+        return (
+            2 * near > len(self.points)
+            or abs(self.proposal.centre - other.proposal.centre) <= reach
+        )
+
+    @property
+    def box(self) -> NDArray[np.float32]:
+        """Around its points, less any stray ones that score far below the rest."""
+        return box_around(to_xy(self.points[self.scores >= 0.1 * self.scores.max()]))
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which animals to keep.
+
+    Attributes:
+        usual: How many a frame may hold without surprise.
+        limit: The most that it can hold, if that is known.
+    """
+
+    usual: int
+    limit: int | None = None
+    threshold: float = THRESHOLD
+
+    def choose(self, poses: Sequence[FoundPose], length: float) -> list[FoundPose]:
+        """The distinct animals among `poses` that score well enough, best first."""
+        kept: list[FoundPose] = []
+        for pose in sorted(poses, key=lambda pose: -pose.score):
+            is_new = not any(pose.repeats(other, length) for other in kept)
+            if is_new and pose.score >= self._least_score(len(kept)):
+                kept.append(pose)
+        return kept
+
+    def might_choose(self, proposal: Proposal, chosen: Sequence[FoundPose]) -> bool:
+        """Whether a perfect pose at `proposal` would join `chosen`, or displace one of them."""
+        best = proposal.heat**0.5
+        return best >= self._least_score(sum(pose.score >= best for pose in chosen))
+
+    def _least_score(self, rank: int) -> float:
+        if self.limit is not None:
+            return self.threshold if rank < self.limit else np.inf
+        return self.threshold if rank < self.usual else max(self.threshold, _EXTRA_THRESHOLD)
