@@ -185,7 +185,7 @@ class SpotFinder:
 def spots(monkeypatch, tmp_path):
     predictor = SpotFinder()
     monkeypatch.setattr("inc_animal_pose.predictor.PosePredictor", lambda *_: predictor)
-    network = SimpleNamespace(description=predictor.description, checksum="0")
+    network = SimpleNamespace(name="photo", description=predictor.description, checksum="0")
     monkeypatch.setattr(ModelFolder, "networks", lambda _: {"photo": network})
     monkeypatch.setattr(ModelFolder, "manifest", lambda _: SimpleNamespace(current=0))
     monkeypatch.chdir(tmp_path)
@@ -262,7 +262,8 @@ def test_a_named_detector_runs_once_and_each_box_goes_to_its_species_network(spo
             point = {"keypoints": np.float32([[1, 2]]), "scores": np.float32([1])}
             return ([Pose(**vars(f), **point) for f in self.finder([frame])[0]] for frame in frames)
 
-    fly = SimpleNamespace(description=SimpleNamespace(species={"fly": None}), checksum="1")
+    description = SimpleNamespace(species={"fly": None})
+    fly = SimpleNamespace(name="footage/fly", description=description, checksum="1")
     networks = ModelFolder("model").networks() | {"footage/fly": fly}
     monkeypatch.setattr(ModelFolder, "networks", lambda _: networks)
     monkeypatch.setattr("mmfauna.inference.footage.FootagePoses", FlyPoses)
