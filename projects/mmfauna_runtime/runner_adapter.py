@@ -58,6 +58,16 @@ class RunnerAdapter(Runner):
         with self.active(), explaining_config(kwargs["cfg"]):
             super().__init__(*args, **kwargs)
 
+    @classmethod
+    def adopt(cls, runner: Runner) -> "RunnerAdapter":
+        """`runner` with what our loops use. OpenMMLab's own scripts build a plain one."""
+        if not isinstance(runner, cls):
+            runner.__class__ = cls
+            assert isinstance(runner, cls)
+            runner._state, runner._overflows = ProcessState(), 0
+            runner.device = torch.device(mmengine_device.get_device())
+        return runner
+
     @contextmanager
     def active(self) -> Iterator[None]:
         """Put this run's settings in force. Afterwards, close its log and restore the host's."""

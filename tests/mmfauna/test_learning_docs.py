@@ -12,7 +12,8 @@ import mmfauna
 from inc_animal_pose.generated import write_quadrupeds
 from mmfauna.cli import main
 from mmfauna_data.images import read_image
-from mmfauna_runtime.running import build_runner, shipped_config
+from mmfauna_data.video import open_video
+from mmfauna_runtime.running import build_runner, load_config, shipped_config
 
 
 @pytest.fixture
@@ -49,10 +50,14 @@ def test_the_python_api(lab, repo):
 
 
 def test_the_demo(lab, repo, tiny_config, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["demo.py", "--config", str(tiny_config)])
+    footage = load_config(repo / "tests/tiny_footage.py", {"train_cfg.base.min_iters": 0})
+    footage.dump("footage.json")
+    options = ["--config", str(tiny_config), "--footage-config", "footage.json"]
+    monkeypatch.setattr(sys, "argv", ["demo.py", *options])
     runpy.run_path(str(repo / "tools/demo.py"), run_name="__main__")
     assert "1: zebra" in capsys.readouterr().out
     assert read_image("work_dirs/demo/predictions.png").std() > 10
+    assert open_video(lab / "work_dirs/demo/tracked.mp4").length == 250
 
 
 @pytest.mark.parametrize("name", ["inc_cat_horse", "demo", "learn_gpu"])

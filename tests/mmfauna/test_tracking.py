@@ -278,3 +278,15 @@ def test_smoothing_in_blocks_is_smoothing_all_at_once(monkeypatch):
 def test_impossible_smoothing_is_refused(window, gap):
     with pytest.raises(UserError, match="number of frames"):
         smoothing.check_smoothing(window, gap)
+
+
+def test_a_false_third_animal_now_and_then_leaves_a_pair_its_names():
+    def named(place, number):
+        likeness = {"ada": -3.0, "bo": -3.0} | {("ada", "bo")[number % 2]: -0.05}
+        return pose_at(place, number, likeness=likeness)
+
+    frames = [[named(frame, 0), named(frame + 200j, 1)] for frame in range(400)]
+    for frame in (start + step for start in range(20, 400, 80) for step in range(8)):
+        frames[frame].append(named(frame + 500j, 2))
+    given = given_to(assign_identities(recording(frames)), "individual")
+    assert given == {0: {"ada"}, 1: {"bo"}}

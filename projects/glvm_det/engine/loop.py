@@ -79,6 +79,7 @@ class DetectorTrainLoop(BaseLoop):
         features: Mapping[str, Any] | None = None,
         pyramid_megabytes: float = 1500,
     ) -> None:
+        runner = RunnerAdapter.adopt(runner)
         super().__init__(runner, dataloader)
         self._recipe = Recipe.of(recipe or {})
         self._changes, self._pyramid_bytes = dict(features or {}), pyramid_megabytes * 1e6

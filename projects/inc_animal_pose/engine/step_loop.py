@@ -55,6 +55,7 @@ class StepLoop(BaseLoop):
         method: Mapping[str, Any] | None = None,
         feature_cache: Mapping[str, Any] | None = None,
     ) -> None:
+        runner = RunnerAdapter.adopt(runner)
         phases = Phase(**base), Phase(**incremental)
         self.trainer = PhaseTrainer(runner, training, validation, *phases)
         super().__init__(runner, self.trainer.dataloader)

@@ -24,6 +24,7 @@ class SkeletonTestLoop(TestLoop):
     def __init__(
         self, runner: RunnerAdapter, dataloader: Mapping[str, Any], **settings: Any
     ) -> None:
+        runner = RunnerAdapter.adopt(runner)
         super().__init__(runner, dataloader, **settings)
         fit_to_skeleton(runner.unwrap_model(), runner.cfg.model, self.dataloader.dataset.skeleton)
 

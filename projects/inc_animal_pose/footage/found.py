@@ -16,6 +16,8 @@ THRESHOLD = 0.3
 _EXTRA_THRESHOLD = 0.6
 #: Two poses are of one animal if their centres or most points are this near, in animal lengths.
 SAME_ANIMAL = 0.18
+#: One beyond the usual number must be further off, as a rearing animal may look like two.
+_EXTRA_REACH = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +45,12 @@ class FoundPose:
         """From 0 to 1, that this is an animal: the geometric mean of both networks' opinions."""
         return (self.fit * self.proposal.heat) ** 0.5
 
-    def repeats(self, other: "FoundPose", length: float) -> bool:
-        """Whether both are of one animal, even if one of them has it backwards."""
-        reach = SAME_ANIMAL * length
-        near = int(np.count_nonzero(abs(self.points - other.points) <= reach))
-        return (
-            2 * near > len(self.points)
-            or abs(self.proposal.centre - other.proposal.centre) <= reach
+    def repeats(self, other: "FoundPose", reach: float) -> bool:
+        """Whether its centre, or most of its points, are within `reach` pixels of the other's."""
+        if abs(self.proposal.centre - other.proposal.centre) <= reach:
+            return True
+        return bool(
+            2 * np.count_nonzero(abs(self.points - other.points) <= reach) > len(self.points)
         )
 
     @property
@@ -75,7 +76,9 @@ class Wanted:
         """The distinct animals among `poses` that score well enough, best first."""
         kept: list[FoundPose] = []
         for pose in sorted(poses, key=lambda pose: -pose.score):
-            is_new = not any(pose.repeats(other, length) for other in kept)
+            is_extra = self.limit is None and len(kept) >= self.usual
+            reach = length * (_EXTRA_REACH if is_extra else SAME_ANIMAL)
+            is_new = not any(pose.repeats(other, reach) for other in kept)
             if is_new and pose.score >= self._least_score(len(kept)):
                 kept.append(pose)
         return kept

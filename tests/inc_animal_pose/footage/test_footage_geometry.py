@@ -1,19 +1,27 @@
 """The footage recipe's arithmetic, against SciPy, OpenCV and drawn pixels."""
 
+import mmfauna_runtime.openmmlab  # noqa: F401
+
 import cv2
 import numpy as np
 import pytest
+import torch
+from mmpose.registry import MODELS
 from scipy.linalg import orthogonal_procrustes
 
 from inc_animal_pose.footage.augmentation import Augmentation, RandomViews
+from inc_animal_pose.footage.found import Wanted
 from inc_animal_pose.footage.geometry import ImagePyramid, Similarity, are_inside, to_complex, to_xy
 from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.locator_maps import decode_maps, encode_maps
 from inc_animal_pose.footage.measure_layout import Resolution, measure_layout
 from inc_animal_pose.footage.scenes import Scene, cut_scenes
 from inc_animal_pose.footage.template import Template
+from inc_animal_pose.footage.whole_graph import WholeGraph
+from inc_animal_pose.registry import register
 from mmfauna_data.images import write_image
 from mmfauna_data.labels import Animal, Labels, Picture, Skeleton
+from mmfauna_runtime.running import load_config
 
 SHAPE = np.array([0.5, 0.2 - 0.2j, 0.2 + 0.2j, -0.5])
 SKELETON = Skeleton.from_names(["nose", "left_ear", "right_ear", "tail"])
@@ -117,3 +125,21 @@ def test_only_an_animal_that_fills_the_frame_and_never_turns_goes_unsought(tmp_p
     assert measure_layout(held, None, Resolution()).locator_length is None
     for free in (scenes_of(tmp_path, length=140), scenes_of(tmp_path, headings=[1] * 8)):
         assert measure_layout(free, None, Resolution()).locator_length is not None
+
+
+def test_the_whole_graph_poses_a_held_animal_as_the_predictor_does(tmp_path, repo):
+    register("footage")
+    torch.manual_seed(0)
+    config = load_config(repo / "tests/tiny_footage.py", {"model.head.out_channels": 4})
+    estimator, scenes = (
+        MODELS.build(config.model),
+        scenes_of(tmp_path, length=150, headings=[1] * 8),
+    )
+    layout = estimator.layout = measure_layout(scenes, None, Resolution(frame_pixels=64**2))
+    (pose,) = estimator.predictor().find(scenes[0].pixels(False), 150, Wanted(1, threshold=0))
+    graph = WholeGraph(estimator, layout.cameras[0], 1).eval()
+    with torch.no_grad():
+        points, scores, sureness = graph(torch.tensor(scenes[0].pixels(True)))
+    assert points[0].numpy() == pytest.approx(to_xy(pose.points), abs=0.2)
+    assert scores[0].numpy() == pytest.approx(pose.scores, rel=0.05)
+    assert sureness.item() == pytest.approx(pose.score, rel=0.05)
