@@ -9,9 +9,12 @@ import pytest
 import torch
 
 import mmfauna
+from inc_animal_pose.footage.geometry import to_xy
+from inc_animal_pose.footage.scenes import Scene
 from inc_animal_pose.predictor import PosePredictor
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
+from inc_animal_pose.storage.weights import load_estimator
 from mmfauna_data.images import read_image
 
 
@@ -93,6 +96,22 @@ def test_format_2_predicts_as_before_and_learns_on(repo, quadrupeds, tmp_path):
     assert [c.pixels().shape for c in learned.held_out if not c.boxed] == [(80, 80, 3)] * 2
     report = mmfauna.learn(quadrupeds / "train.json", model, species=["zebra"])
     assert report.scored == {"dor": 2}
+
+
+def test_a_footage_network_of_format_2_predicts_as_before_and_has_its_weights(repo):
+    stored = repo / "tests/stored"
+    image = read_image(stored / "beetles.png")
+    expected = json.loads((stored / "footage_model_v2_keypoints.json").read_text())
+    poses = mmfauna.LiveTracker(stored / "footage_model_v2").track(image)
+    assert {pose.individual for pose in poses} == expected.keys()
+    for pose in poses:
+        np.testing.assert_allclose(pose.keypoints, expected[pose.individual], atol=0.1)
+    (network,) = ModelFolder(stored / "footage_model_v2").networks().values()
+    predictor = load_estimator(network).predictor()
+    (found,) = predictor.in_boxes(image[..., 0], poses[0].box[None])
+    np.testing.assert_allclose(to_xy(found.points), poses[0].keypoints, atol=0.1)
+    exemplars = Learned.read(network).memory.crops
+    assert [Scene(crop).poses.shape for crop in exemplars] == [(2, 5)] * 2
 
 
 @pytest.mark.parametrize("name", ["pose_model_v1", "pose_model_v2"])

@@ -16,6 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from inc_animal_pose.footage.estimator import FootageEstimator
+from inc_animal_pose.generated_footage import write_arena
 from inc_animal_pose.models.frozen import CachedBackbone
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna_data.errors import UserError
@@ -165,6 +167,19 @@ def test_the_default_recipe_learns_and_predicts_on_a_gpu(gpu, pose_config, tmp_p
         for device in ("meta", "cpu")
     )
     np.testing.assert_allclose(on_gpu.scores, on_cpu.scores, atol=1e-3)
+
+
+def test_the_footage_recipe_learns_on_a_gpu(gpu, pose_config, repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMFAUNA_LOG", "DEBUG")
+    monkeypatch.setattr(FootageEstimator, "write_extra_files", lambda *_: None)  # That is slow.
+    labels = write_arena(tmp_path / "arena.mp4", 50).write_labels(
+        tmp_path / "l.json", range(0, 50, 10)
+    )
+    options = {"train_cfg.base.min_iters": 0}
+    model = build_runner(
+        pose_config(tmp_path, repo / "tests/tiny_footage.py", labels, **options)
+    ).train()
+    assert {weight.device for weight in model.parameters()} == {META}
 
 
 @pytest.mark.parametrize("method", ["DERPP", "EEIL", "EWC"])

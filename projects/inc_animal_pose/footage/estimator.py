@@ -25,7 +25,6 @@ from mmfauna_data.images import to_grey
 from mmfauna_runtime.onnx_export import to_onnx
 
 
-@MODELS.register_module()
 class FootagePreprocessor(BaseDataPreprocessor):
     """Stacks a training batch's named arrays. Whole pictures to predict stay as they are."""
 
@@ -49,7 +48,7 @@ class FootageEstimator(BasePoseEstimator):
     """
 
     def __init__(self, locator: Mapping[str, Any], **settings: Any) -> None:
-        super().__init__(data_preprocessor={"type": "FootagePreprocessor"}, **settings)
+        super().__init__(data_preprocessor=FootagePreprocessor(), **settings)
         self.locator = MODELS.build(locator)
         self.heatmap_loss = SoftmaxHeatmapLoss()
         self.layout: Layout | None = None

@@ -49,9 +49,8 @@ class FoundPose:
         """Whether its centre, or most of its points, are within `reach` pixels of the other's."""
         if abs(self.proposal.centre - other.proposal.centre) <= reach:
             return True
-        return bool(
-            2 * np.count_nonzero(abs(self.points - other.points) <= reach) > len(self.points)
-        )
+        near = abs(self.points - other.points) <= reach
+        return bool(2 * np.count_nonzero(near) > len(near))
 
     @property
     def box(self) -> NDArray[np.float32]:
