@@ -110,15 +110,18 @@ def _chains(cutter: TrackletCutter, animals: int | None) -> list[Chain]:
     def chains_for(names: list[str | None] | None) -> list[Chain]:
         return join_tracklets(cutter, confidence, names)
 
+    fullest = max(cutter.frames_with)
     if animals:
-        return chains_for(_names(tracklets, min(animals, cutter.most_animals), animals))
+        return chains_for(_names(tracklets, min(animals, fullest), animals))
 
     believed = {tracklet.track for tracklet in tracklets if confidence[tracklet.number] > 0.5}
     counts = _head_counts([track for track in believed if track.length >= brief] or believed)
-    usual = min(int(np.quantile(counts, 1 - _SPURIOUS_SHARE, method="higher")), cutter.most_animals)
+    usual = min(int(np.quantile(counts, 1 - _SPURIOUS_SHARE, method="higher")), fullest)
     # A visitor counts too, however small a part of a long recording it stays for.
     lasting = np.sort(_head_counts([track for track in believed if track.length >= _LASTING]))
-    count = max(usual, lasting[: -_LASTING // 2].max(initial=0))
+    # Tracks span their gaps, so it must also have been seen beside all of the others.
+    seen = np.sort(list(cutter.frames_with.elements()))
+    count = max(usual, min(each[: -_LASTING // 2].max(initial=0) for each in (lasting, seen)))
     names = _names(tracklets, count, None)
     if all(names) or np.mean(counts >= usual - usual // 10) >= _FIXED_SHARE:
         chains = chains_for(names)

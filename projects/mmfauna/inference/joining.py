@@ -22,6 +22,9 @@ _BEAM_WIDTH = 32
 _EMPTY = -1
 #: One of a fixed group that turns up anywhere costs a new track and up to this more, by distance.
 _MAX_DETOUR_COST = 3.0
+#: Beside named animals, each tracklet of one with no name costs this. Its slot would otherwise
+#: be an easy way round any hard link.
+_STRANGER_COST = 10.0
 
 
 @dataclass(eq=False)
@@ -102,6 +105,8 @@ class _Beam:
         if not self._is_fixed:
             self._make_room(tracklet.first.frame)
         costs = self._motion_costs(tracklet) + self._look_costs(tracklet)
+        if any(self._names):
+            costs += _STRANGER_COST * np.array([name is None for name in self._names])
         leaving_out = confidence * (NEW_TRACK_COST + _MAX_DETOUR_COST + tracklet.length)
         options = np.column_stack([costs, np.full(len(costs), leaving_out)])
         totals = (self._totals[:, None] + options).ravel()

@@ -1,6 +1,7 @@
 """Cutting a video's tracks into tracklets: stretches that surely show one animal."""
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -59,7 +60,7 @@ class TrackletCutter:
 
     Attributes:
         numbers: Each pose's tracklet, in the order that the poses came. A double has -1.
-        most_animals: The most poses in one frame.
+        frames_with: For each number of poses, how many frames have it.
     """
 
     def __init__(self) -> None:
@@ -67,7 +68,8 @@ class TrackletCutter:
         self.names = NameTrust()
         self.tracklets: list[Tracklet] = []
         self.numbers = array("i")
-        self.most_animals = self._latest_start = 0
+        self.frames_with: Counter[int] = Counter()
+        self._latest_start = 0
         self._open: dict[Track, Tracklet] = {}
         self._present: set[Track] = set()
         self._called: dict[Track, tuple[str, int]] = {}
@@ -92,7 +94,8 @@ class TrackletCutter:
                 self.tracklets.append(self._open[track])
             self._open[track].add(pose, track.motion)
         self.numbers.extend(self._open[links[p].track].number if p in links else -1 for p in poses)
-        self._present, self.most_animals = present, max(self.most_animals, len(present))
+        self._present = present
+        self.frames_with[len(present)] += 1
         self._latest_start = max(self._latest_start, *(track.start for track in present))
         if len(self._open) > 2 * len(present):
             self._open = {
