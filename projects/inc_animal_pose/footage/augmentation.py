@@ -16,6 +16,7 @@ from inc_animal_pose.footage.geometry import (
     Points,
     Similarity,
     Size,
+    are_inside,
     centre_of,
 )
 from inc_animal_pose.footage.layout import SIDE_STEP, Layout
@@ -25,6 +26,8 @@ from inc_animal_pose.footage.scenes import Scene
 _DECODED_BYTES = 1 << 30
 #: Two animals' centres are never nearer than this, in animal lengths.
 _CLOSEST = 0.28
+#: A keypoint was erased if a pixel beside it changed by this many levels.
+_ERASED_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Augmentation:
         held_share: The share of `turn`, `shift` and `zoom` that an animal held in place gets.
         neighbour: The chance that another animal is pasted in, if frames have several.
         cover: The chance that a disc covers a keypoint.
+        erase: The chance that a thin limb is erased, if the labels ever have it hidden.
         empty: The chance that a crop has no animal at its centre.
         backwards: The chance that a crop faces the wrong way, which counts as empty.
     """
@@ -48,6 +52,7 @@ class Augmentation:
     held_share: float = 0.3
     neighbour: float = 0.4
     cover: float = 0.2
+    erase: float = 0.35
     empty: float = 0.06
     backwards: float = 0.07
 
@@ -73,6 +78,8 @@ class RandomViews:
     ) -> None:
         self.scenes, self.layout, self.flips, self.settings = scenes, layout, flips, settings
         self._is_crowded = any(len(scene.poses) > 1 for scene in scenes)
+        labelled = np.array([scene.crop.labelled for scene in scenes])
+        self._can_hide = labelled.any(axis=0) & ~labelled.all(axis=0)
         self._scene_of = {scene.crop.image: scene for scene in scenes}
 
     def crop(self, scene: Scene) -> tuple[View, bool]:
@@ -114,6 +121,28 @@ class RandomViews:
         spot = round(centre.real), round(centre.imag)
         image: Any = cv2.circle(view.image.copy(), spot, round(radius), (level,) * 3, cv2.FILLED)
         return replace(view, image=image), abs(pose - centre) < 0.8 * radius
+
+    def erased(self, view: View) -> tuple[View, NDArray[np.bool_]]:
+        """Perhaps erase a limb of the first animal. Also return which keypoints went with it.
+
+        A median filter takes away a leg or a tail and leaves no outline, as a disc would.
+        """
+        pose, (height, width) = view.poses[0], view.image.shape[:2]
+        hidden = np.zeros(len(pose), bool)
+        off_the_edge = are_inside(pose - (4 + 4j), (width - 8, height - 8))
+        candidates = np.flatnonzero(self._can_hide & off_the_edge)
+        if not len(candidates) or random.random() > self.settings.erase:
+            return view, hidden
+        centre, radius = pose[random.choice(candidates)], random.uniform(0.15, 0.3) * view.length
+        smooth = cv2.medianBlur(view.image, 2 * round(min(0.05 * view.length, 5)) + 1)
+        change = np.atleast_3d(cv2.absdiff(smooth, view.image)).max(axis=2)
+        # A point on the body looks much as it did, and so stays in sight.
+        for index in candidates[abs(pose[candidates] - centre) < 0.7 * radius]:
+            x, y = round(pose[index].real), round(pose[index].imag)
+            hidden[index] = change[y - 3 : y + 4, x - 3 : x + 4].max() > _ERASED_LEVELS
+        if not hidden.any():
+            return view, hidden
+        return replace(view, image=_blended(smooth, view.image, centre, radius)), hidden
 
     def _whole_frame(self, scene: Scene, is_empty: bool) -> tuple[View, bool]:
         layout, settings = self.layout, self.settings
@@ -175,11 +204,8 @@ class RandomViews:
         height, width = view.image.shape[:2]
         scene, turn = self.scenes[random.randint(len(self.scenes))], _turn(random.uniform(0, 360))
         other = self._around(scene, (width, height), spot, view.length, turn)
-        blended = (np.maximum if self._is_bright else np.minimum)(view.image, other.image)
-        rows, columns = np.ogrid[:height, :width]
-        distances = np.hypot(columns - spot.real, rows - spot.imag).astype(np.float32) / view.length
-        opacity = ((0.75 - distances) / 0.15).clip(0, 1)
-        image: Any = cv2.blendLinear(blended, view.image, opacity, 1 - opacity)
+        both = (np.maximum if self._is_bright else np.minimum)(view.image, other.image)
+        image = _blended(both, view.image, spot, 0.75 * view.length)
         centres, _ = self.layout.place(other.poses, view.length)
         pasted = other.poses[abs(centres - spot) < 0.65 * view.length]
         return View(image, np.concatenate([view.poses, pasted]), view.length)
@@ -217,6 +243,14 @@ def relit(image: Image) -> Image:
     if random.random() < 0.2:
         result = (result + random.randint(-6, 7, result.shape)).clip(0, 255).astype(np.uint8)
     return result
+
+
+def _blended(inner: np.ndarray, outer: Image, centre: complex, radius: float) -> Image:
+    """`inner` within a disc, which fades into `outer` over the last fifth of its radius."""
+    rows, columns = np.ogrid[: outer.shape[0], : outer.shape[1]]
+    distances = np.hypot(columns - centre.real, rows - centre.imag).astype(np.float32)
+    opacity = (5 - 5 * distances / float(radius)).clip(0, 1)
+    return np.asarray(cv2.blendLinear(inner, outer, opacity, 1 - opacity), np.uint8)
 
 
 def _turn(degrees: float) -> complex:

@@ -121,9 +121,10 @@ class FootageSamples(WholePictures):
 
     def _crop_arrays(self, scene: Scene) -> dict[str, np.ndarray]:
         view, is_present = self.views.crop(scene)
+        view, erased = self.views.erased(view)
         view, covered = self.views.covered(view)
         placed = are_inside(view.poses[0], self.layout.crop_size) & is_present
-        visibility = placed * np.where(covered, _COVERED_VISIBILITY, 1)
+        visibility = placed * np.where(covered | erased, _COVERED_VISIBILITY, 1)
         weights = self._labelled_in[scene.camera] * np.where(placed, 1, _HIDDEN_WEIGHT)
         names, name = self.layout.individuals, scene.crop.individual
         return {

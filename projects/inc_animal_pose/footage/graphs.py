@@ -10,7 +10,7 @@ from inc_animal_pose.models.codec import SoftmaxHeatmap
 
 #: The network is surer that a point is well placed, and that it can be seen, than it is right.
 #: These powers bring the boundary between good and hidden points to the usual --min-score of 0.3.
-_PLACED_POWER, _VISIBLE_POWER = 2, 5
+_PLACED_POWER, _VISIBLE_POWER = 1.25, 3.2
 
 
 def crop_codec(layout: Layout) -> SoftmaxHeatmap:
