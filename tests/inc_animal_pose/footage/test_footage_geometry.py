@@ -1,5 +1,7 @@
 """The footage recipe's arithmetic, against SciPy, OpenCV and drawn pixels."""
 
+from dataclasses import replace
+
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import cv2
@@ -9,7 +11,9 @@ import torch
 from mmpose.registry import MODELS
 from scipy.linalg import orthogonal_procrustes
 
-from inc_animal_pose.footage.augmentation import Augmentation, RandomViews
+from inc_animal_pose.datasets.crop_dataset import Entry
+from inc_animal_pose.footage.augmentation import Augmentation, RandomViews, View
+from inc_animal_pose.footage.dataset import FootageSamples
 from inc_animal_pose.footage.found import Wanted
 from inc_animal_pose.footage.geometry import ImagePyramid, Similarity, are_inside, to_complex, to_xy
 from inc_animal_pose.footage.layout import Layout
@@ -89,8 +93,8 @@ def scenes_of(folder, size=(200, 160), length=50, headings=None, skeleton=SKELET
         cv2.circle(image, to_xy(16 * pose[1]).round().astype(int), length, (255,) * 3, -1, 16, 4)
         write_image(path := folder / f"{size[0]}-{length}" / f"{'abcdefgh'[number]}.png", image)
         animals.append(Animal.from_points(Picture(path, path.name), "mouse", to_xy(pose)))
-    labels = Labels(folder, skeleton, tuple(a.picture for a in animals), tuple(animals))
-    return [Scene(crop) for crop in cut_scenes(labels)]
+    labels = Labels(folder, SKELETON, tuple(a.picture for a in animals), tuple(animals))
+    return [Scene(crop) for crop in cut_scenes(labels.on(skeleton))]
 
 
 @pytest.mark.parametrize(("size", "length"), [((200, 160), 50), ((1600, 1500), 700)])
@@ -103,7 +107,7 @@ def test_labels_follow_the_pixels_through_turns_mirrors_and_halvings(tmp_path, s
     for scene in scenes * 3:
         view, _ = views.crop(scene)
         gaps = abs(view.poses[0] - spot(view.image))
-        if are_inside(view.poses[0, 1:3], np.subtract(layout.crop_size, 8)).all():
+        if are_inside(view.poses[0, 1:3] - (4 + 4j), np.subtract(layout.crop_size, 8)).all():
             assert gaps.min() < 0.03 * layout.crop_length
             bright.add(gaps.argmin())
     assert bright == {1, 2}  # A mirrored left ear is a right ear.
@@ -143,3 +147,29 @@ def test_the_whole_graph_poses_a_held_animal_as_the_predictor_does(tmp_path, rep
     assert points[0].numpy() == pytest.approx(to_xy(pose.points), abs=0.2)
     assert scores[0].numpy() == pytest.approx(pose.scores, rel=0.05)
     assert sureness.item() == pytest.approx(pose.score, rel=0.05)
+
+
+@pytest.mark.parametrize(("names", "frames"), [(["nose"], 8), (["nose", "tail"], 1)])
+def test_one_keypoint_or_one_frame_gives_finite_targets(tmp_path, names, frames):
+    skeleton = SKELETON.subset(names)
+    entries = [Entry(scene.crop) for scene in scenes_of(tmp_path, skeleton=skeleton)[:frames]]
+    layout = measure_layout([Scene(entry.crop) for entry in entries], None, Resolution())
+    samples = FootageSamples(entries, skeleton, layout, None, Augmentation())
+    np.random.seed(0)
+    batch = [samples[number % frames]["inputs"] for number in range(20)]
+    assert all(np.isfinite(array).all() for arrays in batch for array in arrays.values())
+    assert np.mean([arrays["placed"] for arrays in batch]) > 0.6
+
+
+def test_only_a_thin_limb_that_labels_ever_hide_is_erased(tmp_path):
+    scenes = scenes_of(tmp_path)
+    scenes[0] = Scene(replace(scenes[0].crop, labelled=np.array([True, False, True, False])))
+    layout = measure_layout(scenes, None, Resolution())
+    views = RandomViews(scenes, layout, None, Augmentation(erase=1))
+    image = np.zeros((100, 100), np.uint8)
+    image[30:70, 30:70] = image[50, 70:90] = image[10:30, 50] = 200  # A body with two legs.
+    view = View(image, np.array([[50 + 10j, 50 + 50j, 40 + 40j, 89 + 50j]]), 80)
+    np.random.seed(0)
+    results = [views.erased(view) for _ in range(20)]
+    assert {tuple(np.flatnonzero(hidden)) for _, hidden in results} == {(), (3,)}
+    assert all(bool(own.image[50, 89]) != hidden[3] for own, hidden in results)
