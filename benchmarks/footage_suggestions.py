@@ -15,8 +15,17 @@ import numpy as np
 import mmfauna
 from footage import accuracy, learn
 from footage_sets import frame_of, read_subjects
+from mmfauna_data.labels import Labels
 
 PICKS, SCORED_EVERY = 10, 5
+#: Before this frame the flies hardly move.
+FIRST_MOVING = 1000
+
+
+def report(model: Path, scored: Labels) -> None:
+    moving = scored.keeping(a for a in scored.animals if frame_of(a.picture) >= FIRST_MOVING)
+    print(f"{model.name}: {accuracy(model, scored)}")
+    print(f"{model.name}, moving: {accuracy(model, moving)}", flush=True)
 
 
 def main() -> None:
@@ -27,7 +36,7 @@ def main() -> None:
     args = parser.parse_args()
     first, clip = args.work_dir / "flies-0", read_subjects(args.data / "flies/clip.slp")
     scored = clip.keeping(a for a in clip.animals if frame_of(a.picture) % SCORED_EVERY == 0)
-    print(f"before: {accuracy(first, scored)}")
+    report(first, scored)
     suggested = [
         frame_of(p.picture) for p in mmfauna.suggest(args.data / "flies/clip.mp4", first, PICKS)
     ]
@@ -44,7 +53,7 @@ def main() -> None:
                 labels = clip.keeping(a for a in clip.animals if frame_of(a.picture) in frames)
                 print(f"{model.name} learn: {learn(labels, Path(unfinished), '--seed', seed)}")
                 Path(unfinished).rename(model)
-            print(f"{model.name}: {accuracy(model, scored)}", flush=True)
+            report(model, scored)
 
 
 if __name__ == "__main__":

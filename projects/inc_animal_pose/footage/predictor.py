@@ -33,8 +33,8 @@ SURE = 0.7
 POOR_FIT = 0.5
 #: A crop is cut again if its pose lies further off the template than this, in lengths and radians.
 MOST_SHIFT, MOST_TURN = 0.08, 0.3
-#: A pose with a lower score is not worth cutting again.
-_HOPELESS = 0.15
+#: A pose with a lower score is not worth cutting again, unless its proposal had this much heat.
+_HOPELESS, _HOT = 0.15, 0.35
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class FootagePredictor:
             pose = max(pose, turned(-1), key=_fit)
         if pose.fit < POOR_FIT * proposal.heat:
             pose = max(pose, turned(1j), turned(-1j), key=_fit)
-        if pose.score < _HOPELESS:
+        if pose.score < _HOPELESS and proposal.heat < _HOT:
             return pose
         centre, heading = map(complex, self.layout.place(pose.points, length, pose.scores))
         shift = abs(centre - pose.proposal.centre) / length
