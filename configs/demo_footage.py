@@ -1,4 +1,4 @@
-# The footage recipe for the demo's generated beetles, which are learned in a fifth of the time.
+# The footage recipe for the demo's generated beetles, which are learned in far less time.
 _base_ = ["footage.py"]
 
 train_cfg = dict(
