@@ -16,7 +16,7 @@ from inc_animal_pose.datasets.crop import Crop, whole_pictures
 from inc_animal_pose.datasets.crop_dataset import AnimalCrops, Entry, Flips
 from inc_animal_pose.datasets.pipeline import dataset_meta
 from inc_animal_pose.footage.augmentation import Augmentation, RandomViews, relit
-from inc_animal_pose.footage.geometry import Image, are_inside, to_xy
+from inc_animal_pose.footage.geometry import are_inside, channels_first, to_xy
 from inc_animal_pose.footage.graphs import crop_codec
 from inc_animal_pose.footage.layout import Camera, Layout
 from inc_animal_pose.footage.locator_maps import encode_maps
@@ -128,7 +128,7 @@ class FootageSamples(WholePictures):
         weights = self._labelled_in[scene.camera] * np.where(placed, 1, _HIDDEN_WEIGHT)
         names, name = self.layout.individuals, scene.crop.individual
         return {
-            "crop": _channels_first(relit(view.image)),
+            "crop": channels_first(relit(view.image)),
             "heatmaps": self.codec.encode(to_xy(np.nan_to_num(view.poses[:1])))["heatmaps"],
             "placed": placed.astype(np.float32),
             "visibility": visibility.astype(np.float32),
@@ -141,8 +141,4 @@ class FootageSamples(WholePictures):
         view = self.views.tile(scene)
         centres, headings = self.layout.place(view.poses, view.length)
         maps = encode_maps(centres, headings, len(view.image), view.length)
-        return {"tile": _channels_first(relit(view.image)), "maps": maps}
-
-
-def _channels_first(image: Image) -> Image:
-    return np.atleast_3d(image).transpose(2, 0, 1)
+        return {"tile": channels_first(relit(view.image)), "maps": maps}

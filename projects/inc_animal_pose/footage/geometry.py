@@ -31,6 +31,11 @@ def to_xy(points: Points) -> NDArray[np.float32]:
     return np.array(points, np.complex64, order="C")[..., None].view(np.float32)
 
 
+def channels_first(image: Image) -> NDArray[np.uint8]:
+    """(C, H, W), as the networks take it."""
+    return np.atleast_3d(image).transpose(2, 0, 1)
+
+
 def centre_of(size: Size) -> complex:
     """The middle of an image."""
     return complex(size[0] - 1, size[1] - 1) / 2

@@ -16,6 +16,7 @@ from inc_animal_pose.footage.geometry import (
     Image,
     ImagePyramid,
     Similarity,
+    channels_first,
     to_complex,
 )
 from inc_animal_pose.footage.layout import Layout
@@ -142,4 +143,4 @@ def _fit(pose: FoundPose) -> float:
 
 def _as_batch(image: Image) -> NDArray[np.uint8]:
     """(1, C, H, W)."""
-    return np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1)[None])
+    return np.ascontiguousarray(channels_first(image)[None])

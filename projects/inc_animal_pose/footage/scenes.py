@@ -20,13 +20,21 @@ _ENOUGH_LENGTH = 320
 _SHORTEST_ANIMAL = 16.0
 
 
-def recording_of(picture: Picture) -> Hashable:
+def lengths_by_recording(labels: Labels) -> dict[Hashable, np.ndarray]:
+    """For each recording that has animals, their (N,) lengths in pixels."""
+    recordings: dict[Hashable, list[Animal]] = defaultdict(list)
+    for picture, animals in labels.by_picture().items():
+        recordings[_recording_of(picture)] += animals
+    return {name: _animal_lengths(animals) for name, animals in recordings.items() if animals}
+
+
+def _recording_of(picture: Picture) -> Hashable:
     """What the pictures of one recording have in common."""
     place = place_in_video(picture)
     return (place[0] if place else picture.path.parent), picture.fingerprint.size
 
 
-def animal_lengths(animals: Sequence[Animal]) -> np.ndarray:
+def _animal_lengths(animals: Sequence[Animal]) -> np.ndarray:
     """(N,) each animal's length: the span of its points, or its box's if it has a single point."""
     lengths = spans(to_complex(np.array([_points(animal) for animal in animals])))
     boxes = np.array([(animal.box[2:] - animal.box[:2]).max() for animal in animals])
@@ -38,18 +46,14 @@ def cut_scenes(labels: Labels) -> list[Crop]:
 
     Its box is a square about the animal, as long as the animals of its recording usually are.
     """
-    recordings: dict[Hashable, list[Animal]] = defaultdict(list)
-    for picture, animals in labels.by_picture().items():
-        recordings[recording_of(picture)] += animals
     usual_length = {
-        recording: max(float(np.median(animal_lengths(animals))), _SHORTEST_ANIMAL)
-        for recording, animals in recordings.items()
-        if animals
+        recording: max(float(np.median(lengths)), _SHORTEST_ANIMAL)
+        for recording, lengths in lengths_by_recording(labels).items()
     }
 
     def cut(animals: list[Animal], pixels: Image) -> Iterator[Crop]:
         picture = animals[0].picture
-        length = usual_length[recording_of(picture)]
+        length = usual_length[_recording_of(picture)]
         level = max(int(np.log2(length / _ENOUGH_LENGTH)), 0)
         image, scale = encode_picture(ImagePyramid(pixels).level(level)), 0.5**level
         poses = (np.array([_points(animal) for animal in animals]) + 0.5) * scale - 0.5

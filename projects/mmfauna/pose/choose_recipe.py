@@ -1,13 +1,13 @@
 """Choosing between the footage recipe and the photo recipe, from a new species' labels."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from inc_animal_pose.footage.scenes import animal_lengths, recording_of
+from inc_animal_pose.footage.scenes import lengths_by_recording
 from inc_animal_pose.storage.network import Kind
-from mmfauna_data.labels import Animal, Labels, Picture
+from mmfauna_data.labels import Labels, Picture
 from mmfauna_data.labels.split import place_in_video
 
 #: The shipped config of each recipe.
@@ -21,16 +21,13 @@ _COMPARED_PICTURES = 300
 
 def choose_recipe(labels: Labels) -> tuple[Kind, str]:
     """The recipe that suits the labels of one species, and the reason, for the user."""
-    recordings: dict[Hashable, list[Animal]] = defaultdict(list)
-    for picture, animals in labels.by_picture().items():
-        recordings[recording_of(picture)] += animals
     is_filmed = np.mean([place_in_video(picture) is not None for picture in labels.pictures]) > 0.8
     is_still = _share_with_shared_background(labels.pictures) > 0.7
     is_crowded = len(labels.animals) > 1.5 * len(labels.pictures)
     if not is_still and not (is_filmed and is_crowded):
         return "photo", "the backgrounds vary, as in photographs"
 
-    lengths = [np.log(animal_lengths(animals)) for animals in recordings.values() if animals]
+    lengths = [np.log(own) for own in lengths_by_recording(labels).values()]
     spread = np.median(np.concatenate([abs(own - np.median(own)) for own in lengths]))
     if spread > np.log(_STEADY_SCALE):
         return "photo", "the animals are at many distances from the camera"
