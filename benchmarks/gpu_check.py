@@ -88,7 +88,6 @@ def photo(trial: Trial) -> Figures:
 
 
 def footage(trial: Trial) -> Figures:
-    """Only the learning uses the device. Prediction runs on the CPU, with ONNX Runtime."""
     frames, model = 10 if trial.small else 600, trial.folder / "model"
     recording = write_arena(trial.folder / "arena.mp4", frames)
     labels = recording.write_labels(trial.folder / "labels.json", range(0, frames, 15))
@@ -99,7 +98,8 @@ def footage(trial: Trial) -> Figures:
         f"learn for {base['min_iters']} iterations, s",
         seconds_of(mmfauna.learn, labels, model, **options),
     )
-    yield "predict, frames/s", frames / seconds_of(mmfauna.predict, recording.video, model)
+    seconds = seconds_of(mmfauna.predict, recording.video, model, device=trial.device)
+    yield "predict, frames/s", frames / seconds
 
 
 def fastpose(trial: Trial) -> Figures:

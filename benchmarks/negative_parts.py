@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import ClassTrainer
 from mmfauna_data.files import read_json, write_json
 from mmfauna_data.images import read_image
-from mmfauna_data.progress import notice
+from mmfauna_data.progress import notice, progress
 from mmfauna_runtime.running import load_config
 
 DATA = Path(os.environ.get("MMFAUNA_DATA", "data"))
@@ -83,17 +84,27 @@ def part_counts(model: str) -> tuple[int, int]:
     return int(positive), int(negative)
 
 
+def recipe_for(study: Study, model: str) -> Recipe:
+    """From "6+2", which may be followed by a comma and a start, or by ",components"."""
+    positive, negative = part_counts(model)
+    recipe = replace(study.recipe, parts=positive, negative_parts=negative)
+    variant = model.partition(",")[2]
+    if variant == "components":
+        return replace(recipe, negative_components=2)
+    if variant == "false_positives":  # Those that the positive parts leave, so they learn first.
+        recipe = replace(recipe, part_rounds=Recipe.part_rounds, final_rounds=Recipe.final_rounds)
+    return replace(recipe, negative_init=variant or recipe.negative_init)
+
+
 def train(study: Study, name: str, model: str, pyramids: Pyramids) -> None:
     """Train one model, from the last stage that it shares with an earlier one."""
-    positive, negative = part_counts(model)
-    start = model.partition(",")[2] or study.recipe.negative_init
-    recipe = replace(study.recipe, parts=positive, negative_parts=negative, negative_init=start)
-    others = [other for other in study.classes if other != name and start == "lookalike"]
-    known = [load_detector(study.file(other, "8+0")).models[0] for other in others]
+    recipe = recipe_for(study, model)
+    others = study.classes if recipe.negative_init == "lookalike" else ()
+    known = [load_detector(study.file(n, "8+0")).models[0] for n in others if n != name]
     roots = len(recipe.root_rounds)
     stages = {roots: "roots"}
     if recipe.part_rounds:
-        stages[roots + len(recipe.part_rounds)] = f"{positive}-parts"
+        stages[roots + len(recipe.part_rounds)] = f"{recipe.parts}-parts"
 
     snapshot, began = None, time.process_time()
     if shared := [s for s in stages.values() if study.file(name, s, "json").exists()]:
@@ -109,17 +120,17 @@ def train(study: Study, name: str, model: str, pyramids: Pyramids) -> None:
     write_json(study.file(name, model, "json"), time.process_time() - began)
 
 
-def detect(study: Study, name: str, models: Sequence[str]) -> None:
-    """Store each model's root windows on the test images, without box regression."""
-    detectors = {model: load_detector(study.file(name, model)) for model in models}
-    rows: dict[str, list[Any]] = {model: [] for model in models}
-    for image in study.test:
+def detect(study: Study, models: Sequence[tuple[str, str]]) -> None:
+    """Store the root windows of each (class, model) on the test images, without box regression."""
+    detectors = {pair: load_detector(study.file(*pair)) for pair in models}
+    rows: dict[tuple[str, str], list[Any]] = {pair: [] for pair in models}
+    for image in progress(study.test, "Detecting"):
         pyramid = HogFeatures().pyramid(read_image(image.path))
-        for model, detector in detectors.items():
+        for pair, detector in detectors.items():
             found = detector.detect_in(pyramid, box_regression=False, limit=DETECTIONS_PER_IMAGE)
-            rows[model].append([[*one.box.tolist(), one.score] for one in found])
-    for model in models:
-        write_json(study.file(name, model, "found.json"), rows[model], indent=None)
+            rows[pair].append([[*one.box.tolist(), one.score] for one in found])
+    for pair in models:
+        write_json(study.file(*pair, "found.json"), rows[pair], indent=None)
 
 
 def matches(study: Study, name: str, model: str) -> Matches:
@@ -151,20 +162,20 @@ def main() -> None:
     parser.add_argument("data", choices=MODELS)
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/negative_parts"))
     parser.add_argument("--classes", nargs="+")
-    parser.add_argument("--models", nargs="+", help="such as 8+0, 6+2, 6+2,root or 7+1,lookalike")
+    parser.add_argument("--models", nargs="+", help="such as 8+0, 6+2, 6+2,root or 6+2,components")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--paper", action="store_true", help="use the paper's recipe, not ours")
+    parser.add_argument("--megabytes", type=float, default=1500, help="memory for features")
     args = parser.parse_args()
     folder = args.work_dir / f"{args.data}-{'paper-' if args.paper else ''}{args.seed}"
     study = open_study(args.data, folder, args.seed, args.paper)
     names, models = args.classes or study.classes, args.models or MODELS[args.data]
-    for name in names:
-        pyramids = Pyramids(HogFeatures(interval=5))
-        for model in models:
-            if not study.file(name, model, "json").exists():
-                train(study, name, model, pyramids)
-        if new := [m for m in models if not study.file(name, m, "found.json").exists()]:
-            detect(study, name, new)
+    pyramids = Pyramids(HogFeatures(interval=5), args.megabytes * 1e6)
+    for model, name in product(models, names):
+        if not study.file(name, model, "json").exists():
+            train(study, name, model, pyramids)
+    if new := [p for p in product(names, models) if not study.file(*p, "found.json").exists()]:
+        detect(study, new)
     report(study, names, models)
 
 

@@ -13,7 +13,7 @@ model = dict(
         ),
     ),
     # The loop fits out_channels to the labels.
-    head=dict(type="AlignedCropHead", in_channels=[32, 64, 96], out_channels=1),
+    head=dict(type="AlignedCropHead", in_channels=[32, 64, 96], out_channels=1, bandwidth=3.5),
 )
 
 train_dataloader = dict(batch_size=8, dataset=dict(type="FootageFrames", replay_share=0.6))
@@ -30,7 +30,7 @@ param_scheduler = [
 ]
 train_cfg = dict(
     steps=[["animal"]],
-    base=dict(epochs=50, min_iters=1300, max_iters=2500),
+    base=dict(epochs=50, min_iters=1500, max_iters=2000),
     incremental=dict(epochs=5, min_iters=300, max_iters=400, lr_factor=0.4),
     method=dict(type="FootageReplay"),
 )

@@ -90,13 +90,21 @@ def test_a_turned_or_resized_frame_is_posed_as_well(model, session, images):
     assert len(doubled) == 2 and error([p.keypoints / 2 for p in doubled], truth) < 2.5
 
 
+@pytest.mark.parametrize(("gain", "offset"), [(0.55, 0), (0.6, 60)])
+def test_animals_are_found_in_dimmer_or_flatter_light(model, session, images, gain, offset):
+    for image, truth in zip(images[::10], session.keypoints[::10], strict=True):
+        poses = poses_in(cv2.convertScaleAbs(image, None, gain, offset), model)
+        assert len(poses) == 2 and error([pose.keypoints for pose in poses], truth) < 4
+
+
 def test_a_frames_poses_do_not_depend_on_the_frames_before(model, session, images):
     recorded = list(mmfauna.predict(session.video, model))[30].animals
     live = mmfauna.LiveTracker(model)
     followed = [live.track(to_grey(image)) for image in images[:31]]
     grey = next(FrameSource.find(session.video).frames(30)).grey
     alone = [pose.keypoints for pose in poses_in(images[30], model)]
-    assert error([p.keypoints for p in poses_in(grey, model)], [p.keypoints for p in recorded]) == 0
+    by_itself = [pose.keypoints for pose in poses_in(grey, model)]
+    assert error(by_itself, [pose.keypoints for pose in recorded]) < 1e-3  # Batches round apart.
     assert error(alone, np.array([pose.keypoints for pose in followed[30]])) == 0
     assert {pose.identity for poses in followed for pose in poses} == {1, 2}
     with pytest.raises(mmfauna.UserError, match="uint8"):

@@ -42,7 +42,10 @@ def test_its_memory_is_whole(model):
 
 def test_it_learns_on(model, quadrupeds):
     recorded = mmfauna.info(model).steps[0]["per_species"]
+    (config,) = model.glob("step-*/backbone/config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"transformers_version": "5.0"}))
     report = mmfauna.learn(quadrupeds / "train.json", model, species=["giraffe"])
+    assert len([*model.rglob("model.safetensors")]) == 1
     assert report.species == ("fox", "zebra", "giraffe")
     assert report.before == pytest.approx(recorded, abs=3.5)
 

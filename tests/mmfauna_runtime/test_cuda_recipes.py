@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import mmfauna
+from inc_animal_pose.generated_footage import write_arena
 from inc_animal_pose.predictor import PosePredictor
 from mmfauna_data.labels import read_labels
 from mmfauna_runtime.running import build_runner, shipped_config
@@ -48,3 +50,29 @@ def test_a_recipe_learns_and_agrees_with_the_cpu(name, wrapper, pose_config, qua
         for device in ("cuda", "cpu")
     )
     np.testing.assert_allclose(on_gpu.scores, on_cpu.scores, atol=0.02)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("wrapper", ["OptimWrapper", "AmpOptimWrapper"])
+def test_the_footage_recipe_learns_and_agrees_with_the_cpu(wrapper, pose_config, tmp_path):
+    arena = write_arena(tmp_path / "arena.mp4", 100)
+    labels = arena.write_labels(tmp_path / "labels.json", range(0, 100, 10))
+    options = {
+        "model.backbone.init_cfg": None,
+        "train_cfg": dict(steps=[["beetle"]], base=dict(epochs=1, min_iters=200)),
+        "optim_wrapper.type": wrapper,
+    }
+    config = pose_config(tmp_path, shipped_config("footage.py"), labels, **options)
+    assert all(weight.is_cuda for weight in build_runner(config, "cuda").train().parameters())
+
+    on_gpu, on_cpu = (
+        mmfauna.predict(arena.video, tmp_path / "model", device=device)
+        for device in ("cuda", "cpu")
+    )
+    gaps = [
+        min(abs(pose.keypoints - other.keypoints).max() for other in theirs.animals)
+        for ours, theirs in zip(on_gpu, on_cpu, strict=True)
+        for pose in ours.animals
+        if theirs.animals
+    ]
+    assert len(gaps) > 100 and np.median(gaps) < 0.2

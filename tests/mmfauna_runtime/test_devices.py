@@ -16,7 +16,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+import mmfauna
 from inc_animal_pose.footage.estimator import FootageEstimator
+from inc_animal_pose.footage.graphs import PoseGraph
 from inc_animal_pose.generated_footage import write_arena
 from inc_animal_pose.models.frozen import CachedBackbone
 from inc_animal_pose.predictor import PosePredictor
@@ -180,6 +182,25 @@ def test_the_footage_recipe_learns_on_a_gpu(gpu, pose_config, repo, tmp_path, mo
         pose_config(tmp_path, repo / "tests/tiny_footage.py", labels, **options)
     ).train()
     assert {weight.device for weight in model.parameters()} == {META}
+
+
+def test_footage_is_predicted_on_a_gpu_in_batches_of_many_frames(gpu, repo, tmp_path, monkeypatch):
+    batches, forward = [], PoseGraph.forward
+
+    def noting(graph, images):
+        batches.append((images.device, len(images)))
+        return forward(graph, images)
+
+    monkeypatch.setattr(PoseGraph, "forward", noting)
+    video = write_arena(tmp_path / "arena.mp4", 12).video
+    on_gpu, on_cpu = (
+        mmfauna.predict(video, repo / "tests/stored/footage_model_v2", device=device)
+        for device in ("meta", "cpu")
+    )
+    assert batches[0] == (META, 24)
+    for ours, theirs in zip(on_gpu, on_cpu, strict=True):
+        points = [[pose.keypoints for pose in frame.animals] for frame in (ours, theirs)]
+        np.testing.assert_allclose(*points, atol=0.05)
 
 
 @pytest.mark.parametrize("method", ["DERPP", "EEIL", "EWC"])

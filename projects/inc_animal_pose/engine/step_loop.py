@@ -169,10 +169,10 @@ class StepLoop(BaseLoop):
         description = self.learned.description.with_record(record)
         self.learned = replace(self.learned, description=description)
 
-    def write(self, scratch: Path) -> None:
-        """Write all of the network's files into the empty folder `scratch`."""
+    def write(self, scratch: Path, source: Network | None = None) -> None:
+        """Write all of the network's files into the empty folder `scratch`. See `write_weights`."""
         self.learned.write(scratch)
-        write_weights(self.model, scratch)
+        write_weights(self.model, scratch, source)
 
 
 def build_dataset(config: Mapping[str, Any]) -> AnimalCrops:

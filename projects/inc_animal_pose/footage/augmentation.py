@@ -38,6 +38,9 @@ class Augmentation:
         turn: The spread of a crop's error in heading, in degrees.
         shift: The spread of a crop's error in position.
         zoom: The greatest change of scale, as a logarithm.
+        light: The spread of a change in lighting, as a logarithm.
+        tile_factor: How many times the `zoom` and `light` of crops the locator's tiles get. It
+            has less need of precision, and an animal that it misses is lost altogether.
         held_share: The share of `turn`, `shift` and `zoom` that an animal held in place gets.
         neighbour: The chance that another animal is pasted in, if frames have several.
         cover: The chance that a disc covers a keypoint.
@@ -49,6 +52,8 @@ class Augmentation:
     turn: float = 10.0
     shift: float = 0.05
     zoom: float = 0.12
+    light: float = 0.2
+    tile_factor: float = 2.0
     held_share: float = 0.3
     neighbour: float = 0.4
     cover: float = 0.2
@@ -81,6 +86,7 @@ class RandomViews:
         labelled = np.array([scene.crop.labelled for scene in scenes])
         self._can_hide = labelled.any(axis=0) & ~labelled.all(axis=0)
         self._scene_of = {scene.crop.image: scene for scene in scenes}
+        self._bright: dict[Scene, bool] = {}
 
     def crop(self, scene: Scene) -> tuple[View, bool]:
         """A crop for the pose network, and whether it is of the scene's own animal, its first."""
@@ -96,19 +102,20 @@ class RandomViews:
         angle = random.triangular(70, 180, 290) if backwards else random.normal(0, settings.turn)
         spot = origin + length * settings.shift * _normal_point()
         view = self._around(scene, size, spot, length, _turn(angle))
-        return self._with_neighbour(view, spot), not backwards
+        return self._with_neighbour(view, scene, spot), not backwards
 
     def tile(self, scene: Scene) -> View:
         """A square of the shrunken frame at any rotation, for the locator."""
         length = self.layout.locator_length
         assert length is not None
         side = SIDE_STEP * max(round(2.5 * length / SIDE_STEP), 4)
+        length *= self._zoom() ** self.settings.tile_factor
         size, middle = (side, side), centre_of((side, side))
         if random.random() < 0.25:
             return self._anywhere(scene, size, middle, length)
         spot = middle + side * complex(*random.uniform(-0.4, 0.4, 2))
         view = self._around(scene, size, spot, length, _turn(random.uniform(0, 360)))
-        return self._with_neighbour(self._with_neighbour(view, spot), spot)
+        return self._with_neighbour(self._with_neighbour(view, scene, spot), scene, spot)
 
     def covered(self, view: View) -> tuple[View, NDArray[np.bool_]]:
         """Perhaps cover a keypoint of the first animal. Also return which of them are hidden."""
@@ -190,8 +197,8 @@ class RandomViews:
         poses = transform(scene.poses)
         return View(image, poses[:, self.flips] if transform.mirrored else poses, length)
 
-    def _with_neighbour(self, view: View, beside: complex) -> View:
-        """Perhaps paste in another animal, in contact with the one at `beside`.
+    def _with_neighbour(self, view: View, own: Scene, beside: complex) -> View:
+        """Perhaps paste another animal into a view of `own`, in contact with the one at `beside`.
 
         No outline of it is known. Animals that are brighter than the floor are blended by the
         maximum of the two images, and darker ones by the minimum, which keeps even thin legs.
@@ -203,8 +210,10 @@ class RandomViews:
             return view
         height, width = view.image.shape[:2]
         scene, turn = self.scenes[random.randint(len(self.scenes))], _turn(random.uniform(0, 360))
+        if self._is_bright(scene) != self._is_bright(own):
+            return view
         other = self._around(scene, (width, height), spot, view.length, turn)
-        both = (np.maximum if self._is_bright else np.minimum)(view.image, other.image)
+        both = (np.maximum if self._is_bright(own) else np.minimum)(view.image, other.image)
         image = _blended(both, view.image, spot, 0.75 * view.length)
         centres, _ = self.layout.place(other.poses, view.length)
         pasted = other.poses[abs(centres - spot) < 0.65 * view.length]
@@ -217,11 +226,13 @@ class RandomViews:
     def _zoom(self) -> float:
         return float(np.exp(random.uniform(-self.settings.zoom, self.settings.zoom)))
 
-    @cached_property
-    def _is_bright(self) -> bool:
-        """Whether the animals' middles are brighter than the background."""
-        middles = [self._around(scene, (1, 1), 0, 8, 1).image for scene in self.scenes[:50]]
-        return bool(np.median(middles) > self.layout.background)
+    def _is_bright(self, scene: Scene) -> bool:
+        """Whether the animal's middle is brighter than most of its frame."""
+        if scene not in self._bright:
+            middle = self._around(scene, (1, 1), 0, 8, 1).image
+            floor = np.median(self._pyramid(scene.crop.image).level(0)[::8, ::8])
+            self._bright[scene] = bool(middle.mean() > floor)
+        return self._bright[scene]
 
     @cached_property
     def _pyramid(self) -> Any:
@@ -233,11 +244,18 @@ class RandomViews:
         )
 
 
-def relit(image: Image) -> Image:
-    """`image` with a random gamma, gain and offset, and at times with blur or noise."""
-    gamma, gain = np.exp(random.uniform(-0.25, 0.25, 2))
-    levels = 255 * gain * np.linspace(0, 1, 256) ** gamma + random.uniform(-10, 10)
-    result: Any = cv2.LUT(image, levels.clip(0, 255).round().astype(np.uint8))
+def relit(image: Image, spread: float) -> Image:
+    """`image` in other light, and at times with blur or noise.
+
+    Gain, gamma and contrast change by factors whose logarithms have this `spread`. Its tails are
+    long, so that most views are near the labelled sessions and some are like none of them.
+    """
+    gain, gamma, contrast = np.exp(random.laplace(0, spread / 2**0.5, 3).clip(-0.9, 0.9))
+    tint = np.exp(random.normal(0, spread / 6, (1, *image.shape[2:])))
+    levels = 255 * np.linspace(0, 1, 256) ** gamma**0.6
+    levels = gain * (128 + min(contrast, contrast**0.2) * (levels - 128))
+    table = np.multiply.outer(levels, tint).clip(0, 255).round().astype(np.uint8)
+    result: Any = cv2.LUT(image, table)
     if random.random() < 0.2:
         result = cv2.GaussianBlur(result, (0, 0), random.uniform(0.4, 1))
     if random.random() < 0.2:

@@ -128,7 +128,7 @@ class FootageSamples(WholePictures):
         weights = self._labelled_in[scene.camera] * np.where(placed, 1, _HIDDEN_WEIGHT)
         names, name = self.layout.individuals, scene.crop.individual
         return {
-            "crop": channels_first(relit(view.image)),
+            "crop": channels_first(relit(view.image, self.views.settings.light)),
             "heatmaps": self.codec.encode(to_xy(np.nan_to_num(view.poses[:1])))["heatmaps"],
             "placed": placed.astype(np.float32),
             "visibility": visibility.astype(np.float32),
@@ -141,4 +141,5 @@ class FootageSamples(WholePictures):
         view = self.views.tile(scene)
         centres, headings = self.layout.place(view.poses, view.length)
         maps = encode_maps(centres, headings, len(view.image), view.length)
-        return {"tile": channels_first(relit(view.image)), "maps": maps}
+        light = self.views.settings.light * self.views.settings.tile_factor
+        return {"tile": channels_first(relit(view.image, light)), "maps": maps}

@@ -17,9 +17,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from inc_animal_pose.footage.geometry import to_xy
 from inc_animal_pose.footage.graphs import LocatorGraph, PoseGraph
+from inc_animal_pose.footage.inference import Inference, as_inference
 from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.onnx_runtime import LAYOUT_FILE, LOCATOR_FILE, POSE_FILE
-from inc_animal_pose.footage.predictor import FootagePredictor, Inference
+from inc_animal_pose.footage.predictor import FootagePredictor
 from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
 from mmfauna_data.images import to_grey
 from mmfauna_runtime.onnx_export import to_onnx
@@ -96,7 +97,7 @@ class FootageEstimator(BasePoseEstimator):
         return data_samples
 
     def predictor(self) -> FootagePredictor:
-        """What `predict` runs, with torch on this estimator's device in place of ONNX Runtime."""
+        """What `predict` runs, with torch on this estimator's device."""
         assert self.layout is not None
         locator = self._as_network(LocatorGraph(self.locator))
         pose_network = self._as_network(PoseGraph(self.backbone, self.head, self.layout))
@@ -108,13 +109,14 @@ class FootageEstimator(BasePoseEstimator):
         assert self.layout is not None
         (folder / LAYOUT_FILE).write_text(self.layout.to_json(), encoding="ascii")
         width, height = self.layout.crop_size
-        crops = torch.zeros(1, 3 if self.layout.colour else 1, height, width)
+        crops = torch.zeros(2, 3 if self.layout.colour else 1, height, width)
         names = ["points", "scores", "fit", "likeness", "appearance"]
         graph = PoseGraph(self.backbone, self.head, self.layout)
-        (folder / POSE_FILE).write_bytes(to_onnx(graph, {"images": crops}, names))
+        model = to_onnx(graph, {"images": crops}, names, {"images": {0: "crops"}})
+        (folder / POSE_FILE).write_bytes(model)
         if self.layout.locator_length is not None:
             sides = {"images": {2: "height", 3: "width"}}
-            model = to_onnx(LocatorGraph(self.locator), {"images": crops}, ["maps"], sides)
+            model = to_onnx(LocatorGraph(self.locator), {"images": crops[:1]}, ["maps"], sides)
             (folder / LOCATOR_FILE).write_bytes(model)
 
     def _as_network(self, graph: nn.Module) -> Inference:
@@ -125,7 +127,7 @@ class FootageEstimator(BasePoseEstimator):
             outputs = graph.eval()(torch.tensor(images, device=device).float())
             return [output.float().cpu().numpy() for output in outputs]
 
-        return run
+        return as_inference(run, 8 if device.type == "cpu" else 128)
 
 
 def _locator_losses(maps: Tensor, targets: Tensor) -> dict[str, Tensor]:

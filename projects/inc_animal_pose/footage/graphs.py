@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from inc_animal_pose.footage.layout import STRIDE, Layout
+from inc_animal_pose.footage.networks import AlignedCropHead
 from inc_animal_pose.models.codec import SoftmaxHeatmap
 
 #: The network is surer that a point is well placed, and that it can be seen, than it is right.
@@ -13,11 +14,16 @@ from inc_animal_pose.models.codec import SoftmaxHeatmap
 _PLACED_POWER, _VISIBLE_POWER = 1.25, 3.2
 
 
-def crop_codec(layout: Layout) -> SoftmaxHeatmap:
+def crop_codec(layout: Layout, bandwidth: float = 4.5) -> SoftmaxHeatmap:
     """Between keypoints in a crop and the pose network's heatmaps."""
     width, height = layout.crop_size
+    radius = min(max(0.11 * layout.crop_length, 11.25), 15)  # Within it, a point is well placed.
     return SoftmaxHeatmap(
-        (width, height), (width // STRIDE, height // STRIDE), sigma=3.0, bandwidth=4.5
+        (width, height),
+        (width // STRIDE, height // STRIDE),
+        sigma=3.0,
+        bandwidth=bandwidth,
+        radius=radius,
     )
 
 
@@ -36,10 +42,10 @@ class LocatorGraph(nn.Module):
 class PoseGraph(nn.Module):
     """From (B, C, H, W) crops to the arrays of a `FoundPose`, with points as (B, K, 2)."""
 
-    def __init__(self, backbone: nn.Module, head: nn.Module, layout: Layout) -> None:
+    def __init__(self, backbone: nn.Module, head: AlignedCropHead, layout: Layout) -> None:
         super().__init__()
         self.backbone, self.head = backbone, head
-        self.codec = crop_codec(layout)
+        self.codec = crop_codec(layout, head.bandwidth)
         self.individuals = max(len(layout.individuals), 1)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:

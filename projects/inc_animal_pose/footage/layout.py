@@ -14,6 +14,8 @@ from inc_animal_pose.footage.template import Template
 SIDE_STEP, STRIDE = 16, 4
 #: Two lengths of the animals in frames of one size are one camera's if they are within this factor.
 _SAME_ZOOM = 1.35
+#: A crop's centre is rounded to this many steps in an animal's length, and its heading alike.
+PLACE_STEPS = 512
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Layout:
 
         Frames of a new size may be those of a known camera, resized or cut down.
         """
+        if self.locator_length is None:  # The frame is the crop, whatever the length.
+            return [self.cameras[0].animal_length]
         if known := [camera.animal_length for camera in self.cameras if camera.has_size(size)]:
             return known
         guesses: list[Camera] = []
@@ -83,7 +87,11 @@ class Layout:
         return centres * length, headings
 
     def animal_to_crop(self, centre: complex, heading: complex, length: float) -> Similarity:
-        """The map from a frame to the crop of one of its animals."""
+        """The map from a frame to the crop of one of its animals.
+
+        Its place is rounded, so that a resting animal keeps its crop whatever stirs elsewhere.
+        """
+        centre, heading = _rounded(centre / length) * length, _rounded(heading)
         return Similarity.taking(centre, self.crop_origin, self.crop_length / (length * heading))
 
     def frame_to_crop(self, size: Size) -> Similarity:
@@ -96,10 +104,8 @@ class Layout:
         assert self.locator_length is not None
         scale = self.locator_length / length
         width, height = (SIDE_STEP * ceil(scale * side / SIDE_STEP) for side in size)
-        return Similarity.taking(centre_of(size), centre_of((width, height)), scale), (
-            width,
-            height,
-        )
+        shrunken = width, height
+        return Similarity.taking(centre_of(size), centre_of(shrunken), scale), shrunken
 
     def to_json(self) -> str:
         template = {
@@ -121,3 +127,7 @@ class Layout:
             "individuals": tuple(data["individuals"]),
         }
         return cls(**data | parsed)
+
+
+def _rounded(point: complex) -> complex:
+    return complex(round(point.real * PLACE_STEPS), round(point.imag * PLACE_STEPS)) / PLACE_STEPS

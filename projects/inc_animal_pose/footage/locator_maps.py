@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from inc_animal_pose.footage.geometry import Points
+from inc_animal_pose.footage.geometry import Points, Similarity
 from inc_animal_pose.footage.layout import STRIDE
 
 #: The spread of the heat, in animal lengths.
@@ -36,6 +36,9 @@ class Proposal:
     heading: complex
     heat: float = 1.0
 
+    def turned(self, turn: complex) -> "Proposal":
+        return Proposal(self.centre, turn * self.heading, self.heat)
+
 
 def encode_maps(centres: Points, headings: Points, side: int, length: float) -> NDArray[np.float32]:
     """The (7, side / 4, side / 4) targets of a square input. Each cell takes its nearest animal."""
@@ -48,8 +51,13 @@ def encode_maps(centres: Points, headings: Points, side: int, length: float) -> 
     return np.array([heat, *parts], np.float32)
 
 
-def decode_maps(maps: NDArray[np.float32], least_heat: float) -> list[Proposal]:
-    """A proposal at each peak of the heat in (7, H, W) maps, hottest first."""
+def decode_maps(
+    maps: NDArray[np.float32], least_heat: float, shrinking: Similarity
+) -> list[Proposal]:
+    """A proposal at each peak of the heat in (7, H, W) maps, hottest first.
+
+    They are in the frame that `shrinking` mapped to the locator's input.
+    """
     heat = maps[0]
     is_peak = heat >= np.maximum(cv2.dilate(heat, _NEIGHBOURHOOD), least_heat)
     proposals = []
@@ -59,6 +67,6 @@ def decode_maps(maps: NDArray[np.float32], least_heat: float) -> list[Proposal]:
         way, heading, doubled = (complex(*parts[i : i + 2]) for i in (0, 2, 4))
         axis = (doubled / abs(doubled)) ** 0.5 if doubled else 1
         forwards = (heading / axis).real
-        centre = STRIDE * (complex(column, row) + way) + _FIRST_CENTRE
+        centre = shrinking.undo(STRIDE * (complex(column, row) + way) + _FIRST_CENTRE)
         proposals.append(Proposal(centre, axis if forwards >= 0 else -axis, peak))
     return sorted(proposals, key=lambda proposal: -proposal.heat)

@@ -24,7 +24,8 @@ class Resolution:
     """How many pixels the networks are given, which sets their speed.
 
     Attributes:
-        crop_pixels: The area of a crop, and what is added to it for each keypoint.
+        crop_pixels: The greatest area of a crop, and what is added to it for each keypoint.
+        enlarged_pixels: The greatest area of a crop that has more pixels than the frame gives it.
         frame_pixels: The area of a crop that is the whole frame.
         locator_pixels: The area of the locator's input, and what is added to it for each animal
             in a usual frame.
@@ -32,8 +33,9 @@ class Resolution:
             over its area.
     """
 
-    crop_pixels: Sequence[int] = (8000, 700)
-    frame_pixels: int = 192**2
+    crop_pixels: Sequence[int] = (17000, 100)
+    enlarged_pixels: int = 8000
+    frame_pixels: int = 250**2
     locator_pixels: Sequence[int] = (12000, 14000)
     locator_lengths: Sequence[float] = (20, 40)
 
@@ -70,6 +72,8 @@ def measure_layout(
         low = np.percentile(np.nanmin(aligned, axis=1), 3, axis=0).clip(max=-0.15) - _MARGIN
         high = np.percentile(np.nanmax(aligned, axis=1), 97, axis=0).clip(min=0.15) + _MARGIN
         area = resolution.crop_pixels[0] + resolution.crop_pixels[1] * poses.shape[1]
+        unscaled = (high - low).prod() * max(camera.animal_length for camera in cameras) ** 2
+        area = min(area, max(unscaled, resolution.enlarged_pixels))
         size, origin, length = _crop_around(low, high, area)
     colour, background = (earlier.colour, earlier.background) if earlier else _tones(scenes)
     locator_length = None if held else _locator_length(scenes, cameras[0], resolution)
@@ -111,7 +115,7 @@ def _facing_as(template: Template, earlier: Template) -> Template:
     return replace(template, points=template.points / heading)
 
 
-def _crop_around(low: np.ndarray, high: np.ndarray, area: int) -> tuple[Size, complex, float]:
+def _crop_around(low: np.ndarray, high: np.ndarray, area: float) -> tuple[Size, complex, float]:
     """The size, origin and animal length of a crop that holds the box from `low` to `high`."""
     extent = high - low
     steps = np.rint(extent * np.sqrt(area / extent.prod()) / SIDE_STEP).clip(min=2)

@@ -21,9 +21,13 @@ class FootageReplay(Method):
 
     Args:
         resolution: Fields of `Resolution`.
+        frames_per_batch: The batch size for an animal that is held in place.
     """
 
-    def __init__(self, resolution: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, resolution: Mapping[str, Any] | None = None, frames_per_batch: int = 4
+    ) -> None:
+        self.frames_per_batch = frames_per_batch
         self.resolution = Resolution(**resolution or {})
 
     def check(self, model: Any) -> None:
@@ -43,7 +47,9 @@ class FootageReplay(Method):
         trainer: Any = step.trainer
         model.layout = trainer.training.layout = layout
         model.to(memory_format=torch.channels_last)
-        step.fit(self.loss)
+        # Whole frames are several times as large as crops, and more steps on fewer learn more.
+        held = {"batch_size": self.frames_per_batch} if layout.locator_length is None else {}
+        step.fit(self.loss, **held)
         model.to(memory_format=torch.contiguous_format)
 
     def loss(self, batch: Batch) -> dict[str, torch.Tensor]:

@@ -52,10 +52,14 @@ class AlignedCropHead(nn.Module):
         in_channels: Those of the trunk's three maps.
         out_channels: The number of keypoints.
         width: The channels of the last map, at stride 4.
+        bandwidth: That of the `SoftmaxHeatmap` that reads its heatmaps, in pixels of the crop.
     """
 
-    def __init__(self, in_channels: Sequence[int], out_channels: int, width: int = 32) -> None:
+    def __init__(
+        self, in_channels: Sequence[int], out_channels: int, width: int = 32, bandwidth: float = 4.5
+    ) -> None:
         super().__init__()
+        self.bandwidth = bandwidth
         _, middle, coarse = in_channels
         # Knowing where they are lets the features tell the crop's own animal from a neighbour.
         self.middle_positions = nn.Parameter(torch.zeros(1, middle, _POSITIONS, _POSITIONS))
@@ -174,9 +178,10 @@ class _Merge(nn.Module):
 def _on_pixels(stem: nn.Conv2d, images: Tensor) -> Tensor:
     """Run a first layer for RGB on RGB or grey images, from 0 to 255."""
     filters = stem.weight.sum(1, keepdim=True) if images.shape[1] == 1 else stem.weight
-    maps = conv2d((images - _MEAN) / _SPREAD, filters, None, stem.stride, stem.padding)
-    # With its channels last, a CPU trains a third faster.
-    return maps.contiguous(memory_format=torch.channels_last) if stem.training else maps
+    images = (images - _MEAN) / _SPREAD
+    if stem.training:  # With its channels last, a CPU trains a third faster.
+        images = images.clone(memory_format=torch.channels_last)
+    return conv2d(images, filters, None, stem.stride, stem.padding)
 
 
 def _normalised(channels: int) -> list[nn.Module]:

@@ -13,7 +13,7 @@ from inc_animal_pose.footage.estimator import FootageEstimator
 from inc_animal_pose.footage.found import SAME_ANIMAL
 from inc_animal_pose.footage.geometry import Similarity, Size, halvings, to_xy
 from inc_animal_pose.footage.graphs import LocatorGraph, PoseGraph
-from inc_animal_pose.footage.layout import STRIDE, Camera
+from inc_animal_pose.footage.layout import PLACE_STEPS, STRIDE, Camera
 
 _RGB_TO_GREY = (0.299, 0.587, 0.114)
 #: Forwards, backwards, and both ways across.
@@ -97,7 +97,8 @@ class WholeGraph(nn.Module):
 
     def _pose_animals(self, planes: Tensor, centres: Tensor, headings: Tensor) -> Poses:
         scale = self.layout.crop_length / self.length
-        steps = headings / scale
+        centres = _rounded(centres / self.length) * self.length
+        steps = _rounded(headings) / scale
         return self._pose(
             planes, centres - _times(steps, _pair(self.layout.crop_origin)), steps, scale
         )
@@ -141,6 +142,10 @@ def _where(chosen: Tensor, first: tuple[Tensor, ...], second: tuple[Tensor, ...]
 def _inverse(transform: Similarity) -> tuple[Tensor, Tensor]:
     """The (1, 2) origin and step of the view that `transform` maps a frame to."""
     return _pair(complex(transform.undo(0))), _pair(1 / transform.factor)
+
+
+def _rounded(points: Tensor) -> Tensor:
+    return (points * PLACE_STEPS).round() / PLACE_STEPS
 
 
 def _pair(point: complex) -> Tensor:

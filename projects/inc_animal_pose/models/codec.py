@@ -14,7 +14,7 @@ _MEAN_SHIFTS = 3
 class SoftmaxHeatmap(BaseKeypointCodec):
     """Encodes a point as a Gaussian that sums to 1, and decodes logits to the densest spot.
 
-    A score is the probability that the keypoint lies within about `2.5 * bandwidth` of that spot.
+    A score is the probability that the keypoint lies within about `radius` of that spot.
     Heatmap cells tile the input exactly, so a flipped heatmap needs no shift.
 
     Args:
@@ -22,6 +22,7 @@ class SoftmaxHeatmap(BaseKeypointCodec):
         heatmap_size: Width and height of its output.
         sigma: The target's spread, in input pixels.
         bandwidth: The spread of the kernel that decoding smooths with, in input pixels.
+        radius: In input pixels. By default, 2.5 times the bandwidth.
     """
 
     def __init__(
@@ -30,10 +31,12 @@ class SoftmaxHeatmap(BaseKeypointCodec):
         heatmap_size: tuple[int, int],
         sigma: float,
         bandwidth: float,
+        radius: float | None = None,
     ) -> None:
         self.input_size = input_size
         self.sigma = sigma
         self.bandwidth = bandwidth
+        self.radius = radius or 2.5 * bandwidth
         self.centres = [
             ((np.arange(cells) + 0.5) * pixels / cells - 0.5).astype(np.float32)
             for pixels, cells in zip(input_size, heatmap_size, strict=True)
@@ -83,7 +86,7 @@ class SoftmaxHeatmap(BaseKeypointCodec):
             x, y = columns @ xs[:, None] / total, rows @ ys[:, None] / total
         # The score is the probability within a disc that has a soft edge.
         squared = ((ys - y) ** 2)[..., None] + ((xs - x) ** 2)[..., None, :]
-        within = torch.sigmoid(4 * (2.5 - squared.sqrt() / self.bandwidth))
+        within = torch.sigmoid(10 * (1 - squared.sqrt() / self.radius))
         return torch.cat([x, y], 2), (mass * within).sum((2, 3))
 
     def _gaussian(self, offsets: np.ndarray) -> np.ndarray:

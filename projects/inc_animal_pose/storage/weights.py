@@ -1,5 +1,6 @@
 """An estimator's weights among a network's files."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -44,17 +45,22 @@ def load_estimator(network: Network) -> Any:
     return estimator
 
 
-def write_weights(estimator: Any, folder: Path) -> None:
+def write_weights(estimator: Any, folder: Path, source: Network | None = None) -> None:
     """Write the backbone apart from the rest, so that a frozen one is stored once.
 
+    `source` is the network that the estimator's weights were read from, if any.
     An estimator with a `write_extra_files(folder)` method may add files of its own, such as ONNX.
     """
     state = estimator.state_dict()
     backbone = {name: tensor for name, tensor in state.items() if name.startswith("backbone.")}
-    if _has_hub_backbone(estimator):  # The names that transformers gives weights vary by release.
+    if not _has_hub_backbone(estimator):
+        if backbone:
+            write_tensors(folder / _BACKBONE_WEIGHTS, backbone)
+    elif source and not any(weight.requires_grad for weight in estimator.backbone.parameters()):
+        # Another release of transformers would write the same weights as other bytes.
+        shutil.copytree(source.files[_HUB_BACKBONE], folder / _HUB_BACKBONE)
+    else:  # The names that transformers gives weights in memory vary by release.
         estimator.backbone.save(folder / _HUB_BACKBONE)
-    elif backbone:
-        write_tensors(folder / _BACKBONE_WEIGHTS, backbone)
     write_tensors(folder / _WEIGHTS, _without_backbone(state))
     if hasattr(estimator, "write_extra_files"):
         estimator.write_extra_files(folder)

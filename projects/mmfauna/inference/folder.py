@@ -68,7 +68,7 @@ def predict_folder(
     if f".{format}" not in WRITERS:
         raise UserError(f"{format!r} is no format. Choose csv, h5, json or slp.")
     search = search or Search()
-    out, paths, workers = Path(out), as_paths(inputs), worker_count(workers, search)
+    out, paths, workers = Path(out), as_paths(inputs), worker_count(workers, search, device)
     render, report = (Path(path) if path else None for path in (render, report))
     for folder in filter(None, (out, render, report)):
         if not names_folder(folder):
@@ -151,7 +151,7 @@ def _earlier_outcome(job: Job) -> Outcome | None:
 def _run_all(jobs: Sequence[Job], settings: Settings, workers: int) -> Iterator[Outcome]:
     """Give each process whole videos. If there are too few for that, share each among them."""
     estimator = settings.open_estimator()
-    announce_networks(estimator, settings.device)
+    announce_networks(estimator)
     lengths = [settings.frames.length_of(job.recordings) for job in jobs]
     total = None if None in lengths else sum(filter(None, lengths))
     with progress_bar("Predicting", total, "frames") as bar:

@@ -31,13 +31,12 @@ class LiveTracker:
     def __init__(
         self, model: str | Path, search: Search | None = None, device: str | None = None
     ) -> None:
-        self._estimator = open_estimator(model, search, device)
+        self._estimator = open_estimator(model, search, device, live=True)
         self.skeletons = self._estimator.skeletons
         self._tracker = Tracker(search.animals if search else None)
         self._count = 0
         self._waiting: deque[Frame] = deque()
-        self._block: Iterator[list[Pose]] = iter(())
-        self._size: tuple[int, int] | None = None
+        self._block: Iterator[list[Pose]] | None = None
 
     def track(self, image: NDArray[np.uint8]) -> list[Pose]:
         """The poses in the next frame, which is 8-bit RGB (H, W, 3) or grey (H, W)."""
@@ -50,16 +49,15 @@ class LiveTracker:
         size = image.shape[1], image.shape[0]
         frame = Frame(VideoFrame(Path("live"), "live", size, frame=self._count), image)
         self._count += 1
-        return self._tracker.follow(self._estimate(frame, size))
+        return self._tracker.follow(self._estimate(frame))
 
-    def _estimate(self, frame: Frame, size: tuple[int, int]) -> list[Pose]:
+    def _estimate(self, frame: Frame) -> list[Pose]:
         if not self._estimator.fast:  # A photo network would wait for a batch of frames.
             return next(iter(self._estimator.estimate([frame])))
-        # Frames of one size are one endless block, so that the camera's zoom is found only once.
-        if size != self._size:
-            self._block = iter(self._estimator.estimate(iter(self._waiting.pop, None)))
+        # The frames are one endless block, so that the camera's zoom is found only once.
+        block = self._block or iter(self._estimator.estimate(iter(self._waiting.pop, None)))
         self._waiting.append(frame)
-        self._size = None  # If this frame is interrupted, the next one starts a new block.
-        poses = next(self._block)
-        self._size = size
+        self._block = None  # If this frame is interrupted, the next one starts a new block.
+        poses = next(block)
+        self._block = block
         return poses

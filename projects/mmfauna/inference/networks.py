@@ -27,14 +27,16 @@ def open_estimator(
     search: Search | None = None,
     device: str | None = None,
     boxes: Labels | None = None,
+    live: bool = False,
 ) -> Estimator:
-    """Open what finds and poses the wanted species. Only the photo network loads torch.
+    """Open what finds and poses the wanted species. Only the photo network, or a GPU, loads torch.
 
     Args:
         model: A model folder, or the networks of a step that need not be published.
         search: The species, and how to find them.
-        device: As for `choose_device`. Footage networks always run on the CPU.
+        device: As for `choose_device`. Footage networks take a GPU only if it is named.
         boxes: Labels that give each animal's box and species, in place of a search.
+        live: Whether footage networks must answer each frame before they take the next.
 
     Raises:
         NoFinderError: If none of the species can be found without the user's help.
@@ -56,7 +58,11 @@ def open_estimator(
     estimators: list[Estimator] = []
     for name, own in species_of.items():
         if name != PHOTO:
-            estimators += [_footage(networks[name], s, search, finder_of([s])) for s in own]
+            from mmfauna.inference.footage import FootagePoses
+
+            estimators += [
+                FootagePoses(networks[name], s, search, finder_of([s]), device, live) for s in own
+            ]
             continue
         try:
             estimators.append(_photo(networks[name], own, search, finder_of(own), device))
@@ -72,10 +78,8 @@ def networks_by_species(networks: Mapping[str, Network]) -> dict[str, Network]:
     return {name: network for network in networks.values() for name in network.description.species}
 
 
-def announce_networks(estimator: Estimator, device: str | None) -> None:
-    """Say so if several networks will look at every frame, or if none will use `device`."""
-    if estimator.fast and device not in (None, "cpu"):
-        notice(f"Footage networks run on the CPU, and not on {device}.")
+def announce_networks(estimator: Estimator) -> None:
+    """Say so if several networks will look at every frame."""
     if isinstance(estimator, Combined):
         species = ", ".join(name for name in estimator.skeletons if name != UNNAMED)
         notice(f"Looking for {species}. --species NAME looks for one, which is faster and safer.")
@@ -86,12 +90,6 @@ def model_record(model: Path) -> dict[str, Any]:
     folder = ModelFolder(model)
     checksums = {name: network.checksum for name, network in folder.networks().items()}
     return {"name": model.resolve().name, "step": folder.manifest().current, "networks": checksums}
-
-
-def _footage(network: Network, species: str, search: Search, given: Finder | None) -> Estimator:
-    from mmfauna.inference.footage import FootagePoses
-
-    return FootagePoses(network, species, search, given)
 
 
 def _photo(

@@ -54,7 +54,7 @@ def predict(
             more than one, the calling script needs an ``if __name__ == "__main__":`` guard.
     """
     search = search or Search()
-    paths, workers = as_paths(inputs), worker_count(workers, search)
+    paths, workers = as_paths(inputs), worker_count(workers, search, device)
     out, render, report = (Path(path) if path else None for path in (out, render, report))
     labels = _read_boxes(Path(boxes), paths, search) if boxes else None
     if labels and (smooth or fill_gaps):
@@ -71,7 +71,7 @@ def predict(
     job.check()
     with opencv_within_cores():
         estimator = settings.open_estimator()
-        announce_networks(estimator, device)
+        announce_networks(estimator)
         with job.journal() as journal:
             return job.run(journal, estimator, workers)
 
@@ -99,11 +99,14 @@ def frame_range(start: int, stop: int | None) -> FrameRange:
     return FrameRange(start, stop)
 
 
-def worker_count(workers: int | None, search: Search) -> int:
-    """Check the option `workers`, and give None its meaning. A detector is not copied unasked."""
+def worker_count(workers: int | None, search: Search, device: str | None) -> int:
+    """Check the option `workers`, and give None its meaning.
+
+    A detector is not copied unasked, and nor is a network on a GPU.
+    """
     if workers is not None and workers < 1:
         raise UserError("--workers is below 1. Give more, or leave it out.")
-    return workers or (1 if search.detector else usable_cores())
+    return workers or (1 if search.detector or device not in (None, "cpu") else usable_cores())
 
 
 def _read_boxes(path: Path, inputs: list[Path], search: Search) -> Labels:

@@ -141,7 +141,7 @@ class LearningStep:
         runner.train()
         out.mkdir()
         with runner.active():
-            runner.train_loop.write(out)
+            runner.train_loop.write(out, old)
         return runner.train_loop.learned.description
 
 

@@ -11,11 +11,13 @@ import torch
 from mmpose.registry import MODELS
 from scipy.linalg import orthogonal_procrustes
 
+from inc_animal_pose.datasets.crop import Crop, encode_picture
 from inc_animal_pose.datasets.crop_dataset import Entry
 from inc_animal_pose.footage.augmentation import Augmentation, RandomViews, View
 from inc_animal_pose.footage.dataset import FootageSamples
 from inc_animal_pose.footage.found import Wanted
 from inc_animal_pose.footage.geometry import ImagePyramid, Similarity, are_inside, to_complex, to_xy
+from inc_animal_pose.footage.inference import as_inference
 from inc_animal_pose.footage.layout import Layout
 from inc_animal_pose.footage.locator_maps import decode_maps, encode_maps
 from inc_animal_pose.footage.measure_layout import Resolution, measure_layout
@@ -23,6 +25,7 @@ from inc_animal_pose.footage.scenes import Scene, cut_scenes
 from inc_animal_pose.footage.template import Template
 from inc_animal_pose.footage.whole_graph import WholeGraph
 from inc_animal_pose.registry import register
+from mmfauna_data.fingerprint import Fingerprint
 from mmfauna_data.images import write_image
 from mmfauna_data.labels import Animal, Labels, Picture, Skeleton
 from mmfauna_runtime.running import load_config
@@ -78,7 +81,7 @@ def test_a_waving_limb_has_little_say_in_the_heading():
 
 def test_the_locators_maps_give_back_each_centre_and_heading():
     centres, headings = np.array([13.3 + 20.1j, 45.7 + 41j]), np.exp([0.4j, -2.9j])
-    proposals = decode_maps(encode_maps(centres, headings, 64, 30), 0.2)
+    proposals = decode_maps(encode_maps(centres, headings, 64, 30), 0.2, Similarity(1, 0))
     proposals.sort(key=lambda proposal: proposal.centre.real)
     assert [p.centre for p in proposals] == pytest.approx(centres, abs=1e-4)
     assert [p.heading for p in proposals] == pytest.approx(headings, abs=1e-4)
@@ -140,7 +143,7 @@ def test_the_whole_graph_poses_a_held_animal_as_the_predictor_does(tmp_path, rep
         scenes_of(tmp_path, length=150, headings=[1] * 8),
     )
     layout = estimator.layout = measure_layout(scenes, None, Resolution(frame_pixels=64**2))
-    (pose,) = estimator.predictor().find(scenes[0].pixels(False), 150, Wanted(1, threshold=0))
+    ((pose,),) = estimator.predictor().find([scenes[0].pixels(False)], 150, Wanted(1, threshold=0))
     graph = WholeGraph(estimator, layout.cameras[0], 1).eval()
     with torch.no_grad():
         points, scores, sureness = graph(torch.tensor(scenes[0].pixels(True)))
@@ -173,3 +176,52 @@ def test_only_a_thin_limb_that_labels_ever_hide_is_erased(tmp_path):
     results = [views.erased(view) for _ in range(20)]
     assert {tuple(np.flatnonzero(hidden)) for _, hidden in results} == {(), (3,)}
     assert all(bool(own.image[50, 89]) != hidden[3] for own, hidden in results)
+
+
+def test_a_crop_has_no_more_pixels_than_its_frame_gives_unless_that_is_few(tmp_path):
+    def crop_length(length):
+        scenes = scenes_of(tmp_path, (3 * length, 3 * length), length)
+        return measure_layout(scenes, None, Resolution()).crop_length
+
+    assert crop_length(40) > 80 and crop_length(600) < 200
+    assert crop_length(120) == pytest.approx(120, rel=0.12)
+
+
+def test_neighbours_are_pasted_only_among_animals_of_one_contrast():
+    def scene(floor, coat):
+        image = cv2.circle(np.full((200, 200, 3), floor, np.uint8), (100, 100), 12, (coat,) * 3, -1)
+        pose, box = to_xy(SHAPE * 50 + 100 + 100j), np.array([75.0, 75, 125, 125])
+        picture = Fingerprint.of(image).to_text()
+        crop = Crop("mouse", encode_picture(image), box, pose, np.ones(4, bool), picture)
+        return Scene(replace(crop, neighbours=pose[None] + 900))
+
+    scenes = [scene(40, 230), scene(40, 230), scene(200, 10)]
+    settings = Augmentation(empty=0, backwards=0, neighbour=1)
+    views = RandomViews(scenes, measure_layout(scenes, None, Resolution()), None, settings)
+    np.random.seed(0)
+    for own, coat in ((scenes[0], 230), (scenes[2], 10)):
+        crops = [views.crop(own)[0] for _ in range(30)]
+        centres = [(c.image, views.layout.place(c.poses, c.length)[0]) for c in crops]
+        levels = [
+            image[round(z.imag), round(z.real)]
+            for image, places in centres
+            for z in places[are_inside(places - (1 + 1j), np.subtract(image.shape[::-1], 2))]
+        ]
+        assert len(levels) > 33 and np.abs(np.subtract(levels, coat, dtype=int)).max() < 25
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 50])
+def test_each_image_gets_its_own_outputs_and_is_computed_once(batch_size):
+    computed = []
+
+    def forward(images):
+        assert len(images) <= batch_size
+        computed.extend(images[:, 0, 0, 0])
+        return images.sum((1, 2, 3)), images[:, 0, 0]
+
+    network, rng = as_inference(forward, batch_size), np.random.default_rng(0)
+    for count in (0, 1, 40, 7):
+        levels = rng.integers(30, size=count)
+        outputs = network([np.full((2, 3), level, np.uint8) for level in levels])
+        assert [total for total, _ in outputs] == list(6 * levels)
+    assert len(computed) == len(set(computed))
