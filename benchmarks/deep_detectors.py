@@ -4,7 +4,8 @@ import argparse
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,13 @@ import glvm_det.plugin  # noqa: F401
 from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from glvm_det.datasets.voc import read_voc_split
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
-from glvm_det.evaluation.false_positives import false_positive_shares
+from glvm_det.evaluation.false_positives import VOC_ANIMALS, false_positive_shares
 from glvm_det.evaluation.voc_ap import Matches, ScoredBoxes, average_precision, match_detections
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
-from glvm_det.parts.storage import save_detector
-from glvm_det.training.backbone.adapter import THRESHOLD
+from glvm_det.parts.storage import load_detector, save_detector
+from glvm_det.training.backbone.adapter import OVERLAP, THRESHOLD
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.ranks import Ranks
 from glvm_det.training.recipe import Recipe
@@ -36,7 +37,9 @@ from mmfauna_data.images import read_image
 from mmfauna_runtime.running import load_config
 
 DATA = Path(os.environ.get("MMFAUNA_DATA", "data"))
+#: The classes that the recipe was first chosen on, and all of VOC's animals.
 CLASSES = ("cow", "horse", "sheep")
+ANIMALS = (*CLASSES, "dog", "cat", "bird")
 DETR = "facebook/detr-resnet-50"
 Images = Sequence[LabelledImage]
 Row = dict[str, object]
@@ -57,6 +60,9 @@ class Run:
     def thinned(self, step: int) -> "Run":
         return Run(self.images[::step], {k: v[::step] for k, v in self.found.items()}, self.seconds)
 
+    def of(self, names: Sequence[str]) -> "Run":
+        return Run(self.images, {name: self.found[name] for name in names}, self.seconds)
+
     def row(self) -> Row:
         each = {one.name: average_precision(one) for one in self.matches}
         return each | {"mean AP": str(ap_interval(self.matches))}
@@ -71,7 +77,7 @@ class Bench:
     """Trains detectors on one backbone, and runs them from its cache."""
 
     def __init__(self, work_dir: Path, backbone: str = "dinov2") -> None:
-        self.work_dir = work_dir
+        self.work_dir, self.name = work_dir, backbone
         self.config = load_config(f"configs/detection/gdpm_{backbone}.py")
         self.backbone = MODELS.build(self.config.model.backbone)
         splits = DATA / "VOCdevkit/VOC2007/ImageSets/Main"
@@ -108,12 +114,16 @@ class Bench:
                 model = train_class(name, inputs.images, inputs.pyramids, recipe, inputs.known)
                 models.append(inputs.finish(model))
             seconds = (time.process_time() - start) / len(models)
-            if label == "default":
+            if label == self.name:
                 detector = Detector(self.backbone.features, tuple(models))
-                save_detector(detector, self.work_dir / "detector.safetensors")
+                save_detector(detector, self.work_dir / f"{label}.safetensors")
             return Run(test, self.detect(models, test), seconds)
 
         return self.kept(label, test, compute)
+
+    def default(self) -> Run:
+        """All six animals, by the config's recipe."""
+        return self.run(self.name, dict.fromkeys(ANIMALS, self.train))
 
     def detect(self, models: Sequence[PartModel], images: Images) -> dict[str, list[ScoredBoxes]]:
         detector = Detector(self.backbone.features, tuple(models))
@@ -129,14 +139,43 @@ class Bench:
         return found
 
 
+def animals(bench: Bench) -> list[Row]:
+    """The default detector, and the same models without their refiners."""
+
+    def without_refiners() -> Run:
+        models = load_detector(bench.work_dir / f"{bench.name}.safetensors").models
+        plain = [replace(model, refiner=None, overlap=OVERLAP) for model in models]
+        return Run(bench.val, bench.detect(plain, bench.val), 0)
+
+    default = bench.default()
+    plain = bench.kept(f"{bench.name}_unrefined", bench.val, without_refiners)
+    return [
+        {"model": label, **run.row(), "first three": str(ap_interval(run.of(CLASSES).matches))}
+        | {"gain": str(gain_interval(run.matches, plain.matches)), **run.at_threshold()}
+        | false_positive_shares(run.images, run.matches, VOC_ANIMALS)
+        | {"CPU s per class": run.seconds}
+        for label, run in {"without the refiner": plain, "default": default}.items()
+    ]
+
+
+def speed(bench: Bench) -> list[Row]:
+    """The whole time of one image: the backbone, and then all six classes."""
+    bench.default()
+    detector, images = load_detector(bench.work_dir / f"{bench.name}.safetensors"), bench.val[::30]
+    return [
+        {"work": label, "CPU s per image": _seconds_per_image(work, images)}
+        for label, work in {"pyramid": detector.features.pyramid, "all": detector.detect}.items()
+    ]
+
+
 def parts(bench: Bench) -> list[Row]:
-    """Roots alone, against positive parts, against as many parts of both signs."""
-    recipe = bench.config.train_cfg.recipe
-    positive = bench.run("positive", parts=recipe.parts + recipe.negative_parts, negative_parts=0)
+    """Roots alone, against positive parts, against as many parts of both signs. No refiners."""
+    recipe, run = bench.config.train_cfg.recipe, partial(bench.run, refiner_steps=0)
+    positive = run("positive", parts=recipe.parts + recipe.negative_parts, negative_parts=0)
     runs = {
-        "root only": bench.run("roots", parts=0, negative_parts=0),
+        "root only": run("roots", parts=0, negative_parts=0),
         "positive parts": positive,
-        "with negative parts": bench.run("default"),
+        "with negative parts": run("negative"),
     }
     return [
         {"model": label, **run.row()}
@@ -149,7 +188,7 @@ def parts(bench: Bench) -> list[Row]:
 
 def calibration(bench: Bench) -> list[Row]:
     """How often the default detector is right, by the probability that it gives."""
-    matches = bench.run("default").matches
+    matches = bench.default().matches
     scores = np.concatenate([one.scores for one in matches])
     correct = np.concatenate([one.correct for one in matches])
     return [
@@ -172,9 +211,9 @@ def boxes(bench: Bench, seeds: int = 1) -> list[Row]:
         return shown[: np.searchsorted(totals, count) + 1] + absent[:count]
 
     rows: list[Row] = []
-    for count in (10, 30, 100):
+    for count in (10, 30):
         for seed in range(seeds):
-            train = {name: drawn(name, count, seed) for name in CLASSES}
+            train = {name: drawn(name, count, seed) for name in ANIMALS}
             run = bench.run(f"boxes{count}_{seed}", train, seed=seed)
             rows.append({"boxes": count, "seed": seed, **run.row(), **run.at_threshold()})
             rows[-1]["CPU s per class"] = run.seconds
@@ -198,12 +237,12 @@ def _one_animal(image: LabelledImage, name: str, complete: bool) -> LabelledImag
 
 
 def backbones(bench: Bench) -> list[Row]:
-    """Each backbone, learning from one sixth of VOC train and scored on another."""
+    """Each backbone, learning from one sixth of VOC train and scored on another. No refiners."""
     train, test = dict.fromkeys(CLASSES, bench.train[::6]), bench.train[3::6]
     rows: list[Row] = []
     for name in ("dinov2", "resnet18", "resnet50"):
         other = Bench(bench.work_dir, name)
-        row = other.run(f"backbone_{name}", train, test).row()
+        row = other.run(f"backbone_{name}", train, test, refiner_steps=0).row()
         seconds = _seconds_per_image(other.backbone.features.pyramid, test[:5])
         rows.append({"backbone": name, **row, "CPU s per image": seconds})
     return rows
@@ -234,7 +273,7 @@ def detr(bench: Bench, step: int = 8) -> list[Row]:
 
     reference = bench.kept("detr", images, compute)
     return [
-        {"detector": "GDPM", **bench.run("default").thinned(step).row()},
+        {"detector": "GDPM", **bench.default().of(CLASSES).thinned(step).row()},
         {"detector": "DETR", **reference.row(), "CPU s per image": reference.seconds},
     ]
 
@@ -249,6 +288,8 @@ def _seconds_per_image(work: Callable[[np.ndarray], object], images: Images) -> 
 
 def main() -> None:
     functions: list[Callable[[Bench], list[Row]]] = [
+        animals,
+        speed,
         parts,
         calibration,
         boxes,
@@ -260,8 +301,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/deep_detectors"))
+    parser.add_argument("--preset", default="dinov2", help="NAME of configs/detection/gdpm_NAME.py")
     args = parser.parse_args()
-    bench = Bench(args.work_dir)
+    bench = Bench(args.work_dir / args.preset, args.preset)
     for name in args.studies:
         print(tabulate(studies[name](bench), "keys", "github", ".2f"), end="\n\n", flush=True)
 

@@ -11,4 +11,6 @@ shape = dict(
 )
 network = dict(_delete_=True, type="HubBackbone", architecture=shape, layers=[1])
 model = dict(backbone=dict(network=network, cells=200, cell_size=8, channels=16))
-train_cfg = dict(recipe=dict(groups=1, root_rounds=(6, None), windows_per_round=200))
+train_cfg = dict(
+    recipe=dict(groups=1, root_rounds=(6, None), windows_per_round=200, refiner_steps=25)
+)

@@ -8,7 +8,7 @@ model = dict(
 )
 train_cfg = dict(
     steps=[["beetle"]],
-    base=dict(epochs=1, min_iters=300),
+    base=dict(epochs=1, min_iters=420),
     incremental=dict(epochs=1, min_iters=120),
     method=dict(resolution=dict(crop_pixels=[3000, 0], locator_lengths=[18, 18])),
 )

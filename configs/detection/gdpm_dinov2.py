@@ -37,7 +37,8 @@ train_cfg = dict(
         final_rounds=(None,),
         windows_per_round=2000,
         tolerance=0.02,
-        box_regression=False,  # box filters take its place
+        box_regression=False,  # box filters and the refiner take its place
+        refiner_steps=400,
     ),
 )
 optim_wrapper = dict(constructor="NoOptimiser")

@@ -7,7 +7,8 @@ import mmfauna_runtime.openmmlab
 
 from mmengine.registry import Registry
 
-import mmfauna_runtime.backbones  # noqa: F401
+import mmfauna_runtime.backbones
+import mmfauna_runtime.muon  # noqa: F401
 
 #: How a step is learned: subclasses of `methods.base.Method`.
 METHODS = Registry("continual-learning method", scope="mmpose")

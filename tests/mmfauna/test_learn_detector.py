@@ -169,9 +169,12 @@ def test_one_rank_and_two_train_and_score_both_classes_alike(birds, tmp_path, di
     assert json.loads((tmp_path / "ranks/metrics.json").read_text()) == pytest.approx(metrics)
 
 
-def test_a_stored_detector_still_opens(unseen):
-    found = detections(TESTS / "stored/deep_detector_v1.safetensors", unseen, "robin")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_detector_still_opens(unseen, version):
+    found = detections(TESTS / f"stored/deep_detector_v{version}.safetensors", unseen, "robin")
     assert average_precision(match_detections(unseen, found, "robin")) > 90
+    if version == 2:
+        assert found[0].boxes[0] == pytest.approx([8.25, 23.36, 60.93, 86.22], abs=0.05)
 
 
 @pytest.mark.parametrize(

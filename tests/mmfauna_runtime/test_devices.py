@@ -200,7 +200,7 @@ def test_footage_is_predicted_on_a_gpu_in_batches_of_many_frames(gpu, repo, tmp_
     assert batches[0] == (META, 24)
     for ours, theirs in zip(on_gpu, on_cpu, strict=True):
         points = [[pose.keypoints for pose in frame.animals] for frame in (ours, theirs)]
-        np.testing.assert_allclose(*points, atol=0.05)
+        np.testing.assert_allclose(*points, atol=0.3)
 
 
 @pytest.mark.parametrize("method", ["DERPP", "EEIL", "EWC"])

@@ -15,6 +15,8 @@ from mmfauna_data.boxes import suppress
 
 _FILTERED_PER_DETECTION = 10
 """With a limit on detections, ``PartModel.box_filters`` refine this many times as many windows."""
+_REFINED_PER_DETECTION, _REFINED_OVERLAP = 3, 0.65
+"""A refiner moves this many times as many. They may overlap more, as they may yet move apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,17 +155,21 @@ def _detections(
 ) -> list[Detection]:
     """Turn one class's score maps into detections: threshold, move the boxes, and suppress."""
 
-    def survivors(found: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    def survivors(overlap: float = model.overlap, most: int | None = limit) -> np.ndarray:
         (real,) = np.nonzero(boxes.has_area(found))
-        kept = suppress(found[real], margins[real], model.overlap, model.suppression, limit)
-        return real[kept]
+        return real[suppress(found[real], margins[real], overlap, model.suppression, most)]
 
     roots, margins = _candidates(model, maps, threshold)
     if refine and model.box_filters and limit is not None:
         count = _FILTERED_PER_DETECTION * limit
         roots, margins = roots[:count], margins[:count]
     found = _windows(model, pyramid, roots, refine)
-    kept = survivors(found, margins)
+    if refine and model.box_refiner and len(found):
+        kept = survivors(_REFINED_OVERLAP, limit and _REFINED_PER_DETECTION * limit)
+        roots, margins, finest = roots[kept], margins[kept], pyramid.levels[0]
+        moved = model.box_refiner.refine(finest, pyramid.image_size, found[kept], model.mirror)
+        found = pyramid.clip(moved)
+    kept = survivors()
     roots, margins, found = roots[kept], margins[kept], found[kept]
     reasons = explain(model, pyramid, roots)
     if refine and model.box_regression:
@@ -174,5 +180,5 @@ def _detections(
     scores = model.reported(margins)
     return [
         Detection(label, model.name, found[i], float(scores[i]), float(margins[i]), *reasons[i])
-        for i in survivors(found, margins)
+        for i in survivors()
     ]

@@ -10,13 +10,17 @@ The first line is the paper's equation 18, and the second its section 6. Shapes 
 are (y, x), in cells.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from glvm_det.features.pyramid import Pyramid
+
+if TYPE_CHECKING:
+    from glvm_det.parts.refiner import BoxRefiner
 
 MAX_PART_SIZE = 6
 """The most cells on a side of a part. Roots may have any size."""
@@ -118,6 +122,7 @@ class PartModel:
         box_filters: For each view, ``(4, rows, columns, channels)`` filters and ``(4,)`` biases
             that take the root window's features to the ``boxes.regression_targets`` of the
             unclipped window. They move boxes before suppression, not after it.
+        refiner: The weights of a ``BoxRefiner``, which moves the best boxes again.
         suppression: How overlap is measured: ``"cover"`` or ``"iou"`` (see ``suppress``).
         overlap: The overlap above which the worse of two detections is dropped.
         projection: A ``(pyramid's channels, filters' channels)`` matrix, for a class that reads a
@@ -135,6 +140,7 @@ class PartModel:
     calibration: tuple[float, float] | None = None
     box_regression: tuple[np.ndarray, ...] | None = None
     box_filters: tuple[tuple[np.ndarray, np.ndarray], ...] | None = None
+    refiner: Mapping[str, np.ndarray] | None = None
     suppression: Literal["cover", "iou"] = "cover"
     overlap: float = 0.5
     projection: np.ndarray | None = None
@@ -148,6 +154,15 @@ class PartModel:
     def negative_views(self) -> tuple[Component, ...]:
         """The negative components as scored, in the order of ``views``."""
         return self._with_mirrors(self.negative_components)
+
+    @cached_property
+    def box_refiner(self) -> "BoxRefiner | None":
+        """The network of ``refiner``. Only a model that has one loads PyTorch."""
+        if self.refiner is None:
+            return None
+        from glvm_det.parts.refiner import BoxRefiner
+
+        return BoxRefiner.of(self.refiner, self.components[0].root.shape[-1])
 
     def projected(self, pyramid: Pyramid) -> Pyramid:
         """Give a shared pyramid in the channels that the filters read, as a ``Scorer`` takes it."""

@@ -24,7 +24,8 @@ from glvm_det.parts.validation import check_model
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import read_bytes, replacing
 
-VERSION = 1
+VERSION = 2
+"""Version 1 had no refiners."""
 _KEY = "mmfauna_detector"
 _FEATURES = "features."
 
@@ -75,7 +76,7 @@ def detector_from_bytes(content: bytes, source: object, device: str = "cpu") -> 
         # safetensors gives the metadata of files only, so read the header that it just accepted.
         length = int.from_bytes(content[:8], "little")
         header = json.loads(json.loads(content[8 : 8 + length])["__metadata__"][_KEY])
-        if header["version"] != VERSION:
+        if header["version"] not in (1, VERSION):
             raise UserError(f"{source} has format version {header['version']}. Upgrade MMFauna.")
         models = models_from_plain(header["classes"], tensors)
         rest = {n.removeprefix(_FEATURES): t for n, t in tensors.items() if n.startswith(_FEATURES)}
@@ -138,8 +139,9 @@ def _to_plain(value: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
         tensors[name] = np.array(value, order="C")
         return {"tensor": name}
     if is_dataclass(value):
-        keys = [field.name for field in fields(value)]
-        return {key: _to_plain(getattr(value, key), f"{name}.{key}", tensors) for key in keys}
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _to_plain(item, f"{name}.{key}", tensors) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [_to_plain(item, f"{name}.{index}", tensors) for index, item in enumerate(value)]
     return value.item() if isinstance(value, np.generic) else value

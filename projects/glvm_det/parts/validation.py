@@ -54,6 +54,9 @@ def check_model(model: PartModel, channels: int | None) -> None:
         for view, (filters, biases) in zip(model.views, model.box_filters, strict=True):
             _numbers(filters, (4, *view.root.shape), "box_filters")
             _numbers(biases, (4,), "box_filters")
+    if model.box_refiner is not None:
+        for weight in model.box_refiner.weights().values():
+            _numbers(weight, weight.shape, "a refiner")
 
 
 def _check_component(component: Component, channels: int) -> None:

@@ -51,6 +51,7 @@ class Recipe:
             for each object if that is more.
         cache_megabytes: The most memory that cached background windows take.
         box_regression: Whether to learn to correct boxes from where the parts lie.
+        refiner_steps: On a backbone's features, the steps that train a ``BoxRefiner``. 0 has none.
         seed: Seeds every random choice.
     """
 
@@ -85,16 +86,18 @@ class Recipe:
     windows_per_round: int = 1000
     cache_megabytes: float = 1000
     box_regression: bool = True
+    refiner_steps: int = 0
     seed: int = 0
 
     def __post_init__(self) -> None:
-        counts = (self.parts, self.negative_parts, self.negative_components, self.radius, self.seed)
+        counts = (self.parts, self.negative_parts, self.negative_components, self.radius)
         sizes = (self.groups, self.boxes_per_group, self.bounds_per_round, self.windows_per_round)
         rates = (self.C, self.object_weight, self.deformation, self.deformation_penalty)
         rounds = (*self.root_rounds, *self.part_rounds, *self.final_rounds)
         rules = {
-            "parts, negative_parts, negative_components, radius and seed are whole, from 0": all(
-                isinstance(count, int) and count >= 0 for count in counts
+            "the counts of parts, components and steps, radius and seed are whole, from 0": all(
+                isinstance(count, int) and count >= 0
+                for count in (*counts, self.refiner_steps, self.seed)
             ),
             "groups, boxes_per_group and the settings per round are whole, from 1": all(
                 isinstance(size, int) and size >= 1 for size in sizes

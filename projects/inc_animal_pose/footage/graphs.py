@@ -17,7 +17,7 @@ _PLACED_POWER, _VISIBLE_POWER = 1.25, 3.2
 def crop_codec(layout: Layout, bandwidth: float = 4.5) -> SoftmaxHeatmap:
     """Between keypoints in a crop and the pose network's heatmaps."""
     width, height = layout.crop_size
-    radius = min(max(0.11 * layout.crop_length, 11.25), 15)  # Within it, a point is well placed.
+    radius = min(max(0.095 * layout.crop_length, 11.25), 13)  # Within it, a point is well placed.
     return SoftmaxHeatmap(
         (width, height),
         (width // STRIDE, height // STRIDE),

@@ -82,7 +82,7 @@ def test_a_model_with_nan_does_not_replace_a_file(stored, tmp_path):
 def test_a_later_format_asks_for_an_upgrade(stored):
     header, tensors = unpacked(stored)
     with pytest.raises(UserError, match="Upgrade"):
-        detector_from_bytes(packed(header | {"version": 2}, tensors), "later")
+        detector_from_bytes(packed(header | {"version": 3}, tensors), "later")
 
 
 def test_a_pickle_is_refused_and_not_run(tmp_path):

@@ -200,14 +200,14 @@ def test_neighbours_are_pasted_only_among_animals_of_one_contrast():
     views = RandomViews(scenes, measure_layout(scenes, None, Resolution()), None, settings)
     np.random.seed(0)
     for own, coat in ((scenes[0], 230), (scenes[2], 10)):
-        crops = [views.crop(own)[0] for _ in range(30)]
+        crops = [views.crop(own)[0] for _ in range(80)]
         centres = [(c.image, views.layout.place(c.poses, c.length)[0]) for c in crops]
         levels = [
             image[round(z.imag), round(z.real)]
             for image, places in centres
             for z in places[are_inside(places - (1 + 1j), np.subtract(image.shape[::-1], 2))]
         ]
-        assert len(levels) > 33 and np.abs(np.subtract(levels, coat, dtype=int)).max() < 25
+        assert len(levels) > len(crops) and np.abs(np.subtract(levels, coat, dtype=int)).max() < 25
 
 
 @pytest.mark.parametrize("batch_size", [1, 3, 50])

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import inc_animal_pose.plugin  # noqa: F401
-from inc_animal_pose.engine.muon import MuonAdamW, orthogonalised
 from inc_animal_pose.methods.laplace import KroneckerLaplace
 from inc_animal_pose.models.losses import SoftmaxHeatmapLoss
 from mmfauna_data.errors import UserError
+from mmfauna_runtime.muon import MuonAdamW, orthogonalised
 from mmfauna_runtime.running import build_runner
 
 

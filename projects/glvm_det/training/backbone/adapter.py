@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,6 +11,7 @@ from glvm_det.datasets.labelled import LabelledImage
 from glvm_det.evaluation.voc_ap import ScoredBoxes, match_detections
 from glvm_det.features.pyramid import Features, Pyramid
 from glvm_det.features.resampling import resampled_pyramid
+from glvm_det.parts.boxes import has_area
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
 from glvm_det.training.backbone.box_filters import fit_box_filters
@@ -21,11 +23,13 @@ from glvm_det.training.backbone.projection import (
     reprojected,
     sample_cells,
 )
+from glvm_det.training.backbone.refiner import LEAST_OVERLAP, Source, Start, fit_refiner
 from glvm_det.training.backbone.unlabelled import with_unlabelled
 from glvm_det.training.class_images import ClassImage, images_for_class
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import ClassInputs, train_class
+from mmfauna_data.boxes import box_iou
 from mmfauna_data.progress import progress
 
 THRESHOLD = 0.3
@@ -37,9 +41,10 @@ _PRIOR_MEAN = np.array([6.0, 0.0])
 """The slope and offset that a class is expected to have, and keeps if it has few detections."""
 _PRIOR_PRECISION = 0.5
 _LEAST_SLOPE = 0.5
-_OVERLAP = 0.35
+OVERLAP, _REFINED_OVERLAP = 0.35, 0.45
+"""Of two boxes with a higher IoU, one is dropped. Refined ones repeat each other more closely."""
 _MOST_IMAGES = 500
-"""How many images the projection, the box filters and the calibration each learn from."""
+"""How many images each of the projection, box filters, refiner and calibration learns from."""
 _MIRRORED_IMAGES = 8
 _LOWEST_MARGIN = -0.8
 _DETECTIONS = 30
@@ -84,11 +89,12 @@ class BackboneAdapter(ClassInputs):
         pyramid_bytes: float,
     ) -> None:
         random = np.random.default_rng(recipe.seed)
-        self._name, self._order = name, random.permutation(len(images))
+        self._name, self._recipe, self._order = name, recipe, random.permutation(len(images))
         shuffled = [images[index] for index in self._order]
         shown = [image for image in shuffled if len(image.boxes_of(name, difficult=False))]
         # Up to half of the sample is images of the class, and the rest is any images.
         sample = list(dict.fromkeys(shown[: _MOST_IMAGES // 2] + shuffled))[:_MOST_IMAGES]
+        self._sample = sample
         own, others = sample_cells(name, sample, cells_of, random)
         pairs = mirrored_cells(shown[:_MIRRORED_IMAGES], cells_of)
         self._projection = fit_projection(own, others, pairs, channels)
@@ -101,11 +107,13 @@ class BackboneAdapter(ClassInputs):
         )
         self._class_images = images_for_class(name, images, add_flips=False)
         if not all(image.complete for image in images):
-            self.images = self._with_unlabelled(recipe)
+            self.images = self._with_unlabelled()
 
     def finish(self, model: PartModel) -> PartModel:
-        """Add box filters, calibration and the projection to the trained model."""
+        """Add box filters, a refiner, calibration and the projection to the trained model."""
         model = self._with_box_filters(model)
+        if self._recipe.refiner_steps:
+            model = self._with_refiner(model)
         chosen = self._order[:_MOST_IMAGES]
         found = [
             self._detections(model, self._class_images[index])
@@ -120,12 +128,12 @@ class BackboneAdapter(ClassInputs):
             projection=self._projection.matrix,
         )
 
-    def _with_unlabelled(self, recipe: Recipe) -> list[LabelledImage]:
+    def _with_unlabelled(self) -> list[LabelledImage]:
         """Find the objects that the labels skip, with a quick model that has no parts.
 
         A full model would have learned to score those very objects as background.
         """
-        rounds = recipe.root_rounds
+        recipe, rounds = self._recipe, self._recipe.root_rounds
         roots_only = replace(
             recipe,
             parts=0,
@@ -147,7 +155,36 @@ class BackboneAdapter(ClassInputs):
         shown = [image for image in shuffled if len(image.boxes)]
         examples = ((self.pyramids[image], image.boxes) for image in shown[:_MOST_IMAGES])
         filters = fit_box_filters(model, examples)
-        return replace(model, box_filters=filters, suppression="iou", overlap=_OVERLAP)
+        return replace(model, box_filters=filters, suppression="iou", overlap=OVERLAP)
+
+    def _with_refiner(self, model: PartModel) -> PartModel:
+        """Other classes' boxes teach it too, since an edge looks much the same on any object."""
+        loose = replace(model, overlap=0.65)
+        own: list[Start] = []
+        detected: list[Start] = []
+        others: list[Start] = []
+        shown = images_for_class(self._name, self._sample, add_flips=False)
+        for labelled, image in zip(self._sample, shown, strict=True):
+            usable = ~labelled.is_of(self._name) & ~labelled.difficult & has_area(labelled.boxes)
+            pyramid, foreign = self.pyramids[image], labelled.boxes[usable]
+            if not pyramid.levels:
+                continue
+            start = partial(Start, pyramid.levels[0], pyramid.image_size)
+            others += [start(box, foreign) for box in foreign]
+            if len(image.boxes):
+                own += [start(box, image.occupied) for box in image.boxes]
+                found = self._detections(loose, image).boxes[: _DETECTIONS // 2]
+                near = box_iou(found, image.occupied).max(axis=1) > LEAST_OVERLAP
+                detected += [start(box, image.occupied) for box in found[near]]
+        wide = 0.05, 0.25
+        sources = (
+            Source(own, 0.25, wide),
+            Source(detected, 0.35, (0.07, 0.07)),
+            Source(others, 0.4, wide),
+        )
+        recipe = self._recipe
+        refiner = fit_refiner(sources, self._projection.mirror, recipe.refiner_steps, recipe.seed)
+        return replace(model, refiner=refiner, overlap=_REFINED_OVERLAP)
 
     def _detections(self, model: PartModel, image: ClassImage) -> ScoredBoxes:
         detector = Detector(self.pyramids.features, (model,))
