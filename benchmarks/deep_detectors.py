@@ -163,8 +163,10 @@ def speed(bench: Bench) -> list[Row]:
     bench.default()
     detector, images = load_detector(bench.work_dir / f"{bench.name}.safetensors"), bench.val[::30]
     return [
-        {"work": label, "CPU s per image": _seconds_per_image(work, images)}
-        for label, work in {"pyramid": detector.features.pyramid, "all": detector.detect}.items()
+        {
+            "the pyramid, CPU s": _seconds_per_image(detector.features.pyramid, images),
+            "with six classes": _seconds_per_image(detector.detect, images),
+        }
     ]
 
 

@@ -21,7 +21,8 @@ class FootageReplay(Method):
 
     Args:
         resolution: Fields of `Resolution`.
-        frames_per_batch: The batch size for an animal that is held in place.
+        frames_per_batch: The batch size for an animal that is held in place. Its frames are
+            several times as large as crops, and more steps on fewer of them learn more.
     """
 
     def __init__(
@@ -47,9 +48,10 @@ class FootageReplay(Method):
         trainer: Any = step.trainer
         model.layout = trainer.training.layout = layout
         model.to(memory_format=torch.channels_last)
-        # Whole frames are several times as large as crops, and more steps on fewer learn more.
-        held = {"batch_size": self.frames_per_batch} if layout.locator_length is None else {}
-        step.fit(self.loss, **held)
+        if layout.locator_length is None:
+            step.fit(self.loss, batch_size=self.frames_per_batch)
+        else:
+            step.fit(self.loss)
         model.to(memory_format=torch.contiguous_format)
 
     def loss(self, batch: Batch) -> dict[str, torch.Tensor]:

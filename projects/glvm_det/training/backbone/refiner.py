@@ -68,7 +68,7 @@ def _examples(
     source: Source, mirror: np.ndarray, random: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Give the grids and the targets of jittered copies of a random start, perhaps mirrored."""
-    cells, (height, width), box, objects = source.starts[random.integers(len(source.starts))]
+    cells, (height, width), box, objects = source.starts[int(random.integers(len(source.starts)))]
     spreads = random.uniform(*source.jitter, (_BOXES_PER_START, 1))
     moves = spreads * random.normal(size=(_BOXES_PER_START, 4)).clip(-2, 2)
     boxes = clip_boxes(box + moves * np.tile(box[2:] - box[:2], 2), width=width, height=height)
