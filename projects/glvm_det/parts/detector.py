@@ -1,6 +1,6 @@
 """From an image to detections, each with the evidence for and against it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,10 @@ from mmfauna_data.boxes import suppress
 
 _FILTERED_PER_DETECTION = 10
 """With a limit on detections, ``PartModel.box_filters`` refine this many times as many windows."""
-_REFINED_PER_DETECTION, _REFINED_OVERLAP = 3, 0.65
-"""A refiner moves this many times as many. They may overlap more, as they may yet move apart."""
+_REFINED_PER_DETECTION = 3
+"""And ``PartModel.refiner`` this many times as many boxes."""
+LOOSE_OVERLAP = 0.65
+"""The boxes that a refiner is given may overlap this much, as they may yet move apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +146,14 @@ def _windows(model: PartModel, pyramid: Pyramid, roots: np.ndarray, refine: bool
     return pyramid.clip(windows)
 
 
+def _survivors(
+    model: PartModel, found: np.ndarray, margins: np.ndarray, limit: int | None
+) -> np.ndarray:
+    """Give the indices of the boxes that have an area and that no better one suppresses."""
+    (real,) = np.nonzero(boxes.has_area(found))
+    return real[suppress(found[real], margins[real], model.overlap, model.suppression, limit)]
+
+
 def _detections(
     label: int,
     model: PartModel,
@@ -155,21 +165,18 @@ def _detections(
 ) -> list[Detection]:
     """Turn one class's score maps into detections: threshold, move the boxes, and suppress."""
 
-    def survivors(overlap: float = model.overlap, most: int | None = limit) -> np.ndarray:
-        (real,) = np.nonzero(boxes.has_area(found))
-        return real[suppress(found[real], margins[real], overlap, model.suppression, most)]
-
     roots, margins = _candidates(model, maps, threshold)
     if refine and model.box_filters and limit is not None:
         count = _FILTERED_PER_DETECTION * limit
         roots, margins = roots[:count], margins[:count]
     found = _windows(model, pyramid, roots, refine)
     if refine and model.box_refiner and len(found):
-        kept = survivors(_REFINED_OVERLAP, limit and _REFINED_PER_DETECTION * limit)
+        most = None if limit is None else _REFINED_PER_DETECTION * limit
+        kept = _survivors(replace(model, overlap=LOOSE_OVERLAP), found, margins, most)
         roots, margins, finest = roots[kept], margins[kept], pyramid.levels[0]
         moved = model.box_refiner.refine(finest, pyramid.image_size, found[kept], model.mirror)
         found = pyramid.clip(moved)
-    kept = survivors()
+    kept = _survivors(model, found, margins, limit)
     roots, margins, found = roots[kept], margins[kept], found[kept]
     reasons = explain(model, pyramid, roots)
     if refine and model.box_regression:
@@ -180,5 +187,5 @@ def _detections(
     scores = model.reported(margins)
     return [
         Detection(label, model.name, found[i], float(scores[i]), float(margins[i]), *reasons[i])
-        for i in survivors()
+        for i in _survivors(model, found, margins, limit)
     ]

@@ -252,8 +252,9 @@ def relit(image: Image, spread: float) -> Image:
     """
     gain, gamma, contrast = np.exp(random.laplace(0, spread / 2**0.5, 3).clip(-0.9, 0.9))
     tint = np.exp(random.normal(0, spread / 6, (1, *image.shape[2:])))
-    levels = 255 * np.linspace(0, 1, 256) ** gamma**0.6
-    levels = gain * (128 + min(contrast, contrast**0.2) * (levels - 128))
+    # A steep gamma or a raised contrast would clip a dark scene to black, so both are softened.
+    gamma, contrast = gamma**0.6, min(contrast, contrast**0.2)
+    levels = gain * (128 + contrast * (255 * np.linspace(0, 1, 256) ** gamma - 128))
     table = np.multiply.outer(levels, tint).clip(0, 255).round().astype(np.uint8)
     result: Any = cv2.LUT(image, table)
     if random.random() < 0.2:

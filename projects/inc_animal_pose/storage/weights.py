@@ -53,14 +53,10 @@ def write_weights(estimator: Any, folder: Path, source: Network | None = None) -
     """
     state = estimator.state_dict()
     backbone = {name: tensor for name, tensor in state.items() if name.startswith("backbone.")}
-    if not _has_hub_backbone(estimator):
-        if backbone:
-            write_tensors(folder / _BACKBONE_WEIGHTS, backbone)
-    elif source and not any(weight.requires_grad for weight in estimator.backbone.parameters()):
-        # Another release of transformers would write the same weights as other bytes.
-        shutil.copytree(source.files[_HUB_BACKBONE], folder / _HUB_BACKBONE)
-    else:  # The names that transformers gives weights in memory vary by release.
-        estimator.backbone.save(folder / _HUB_BACKBONE)
+    if _has_hub_backbone(estimator):  # The names that transformers gives weights vary by release.
+        _write_hub_backbone(estimator.backbone, folder / _HUB_BACKBONE, source)
+    elif backbone:
+        write_tensors(folder / _BACKBONE_WEIGHTS, backbone)
     write_tensors(folder / _WEIGHTS, _without_backbone(state))
     if hasattr(estimator, "write_extra_files"):
         estimator.write_extra_files(folder)
@@ -78,6 +74,14 @@ def read_weights(estimator: Any, network: Network) -> None:
             raise KeyError(min(odd))
         state.update(stored)  # This keeps the versions that MMPose's modules check when loading.
         estimator.load_state_dict(state)
+
+
+def _write_hub_backbone(backbone: HubBackbone, folder: Path, source: Network | None) -> None:
+    """A frozen one is copied, as another release of transformers would write other bytes."""
+    if source and not any(weight.requires_grad for weight in backbone.parameters()):
+        shutil.copytree(source.files[_HUB_BACKBONE], folder)
+    else:
+        backbone.save(folder)
 
 
 def _has_hub_backbone(estimator: Any) -> bool:

@@ -12,7 +12,7 @@ from glvm_det.evaluation.voc_ap import ScoredBoxes, match_detections
 from glvm_det.features.pyramid import Features, Pyramid
 from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.boxes import has_area
-from glvm_det.parts.detector import Detector
+from glvm_det.parts.detector import LOOSE_OVERLAP, Detector
 from glvm_det.parts.model import PartModel
 from glvm_det.training.backbone.box_filters import fit_box_filters
 from glvm_det.training.backbone.projection import (
@@ -159,7 +159,7 @@ class BackboneAdapter(ClassInputs):
 
     def _with_refiner(self, model: PartModel) -> PartModel:
         """Other classes' boxes teach it too, since an edge looks much the same on any object."""
-        loose = replace(model, overlap=0.65)
+        loose = replace(model, overlap=LOOSE_OVERLAP)
         own: list[Start] = []
         detected: list[Start] = []
         others: list[Start] = []
@@ -176,11 +176,10 @@ class BackboneAdapter(ClassInputs):
                 found = self._detections(loose, image).boxes[: _DETECTIONS // 2]
                 near = box_iou(found, image.occupied).max(axis=1) > LEAST_OVERLAP
                 detected += [start(box, image.occupied) for box in found[near]]
-        wide = 0.05, 0.25
         sources = (
-            Source(own, 0.25, wide),
-            Source(detected, 0.35, (0.07, 0.07)),
-            Source(others, 0.4, wide),
+            Source(own, share=0.25, jitter=(0.05, 0.25)),
+            Source(detected, share=0.35, jitter=(0.07, 0.07)),
+            Source(others, share=0.4, jitter=(0.05, 0.25)),
         )
         recipe = self._recipe
         refiner = fit_refiner(sources, self._projection.mirror, recipe.refiner_steps, recipe.seed)
