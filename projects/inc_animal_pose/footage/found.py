@@ -16,6 +16,8 @@ THRESHOLD = 0.3
 _EXTRA_THRESHOLD = 0.6
 #: Two poses are of one animal if their centres or most points are this near, in animal lengths.
 SAME_ANIMAL = 0.18
+#: So are two that face different ways, if most of one's points are this near any of the other's.
+SAME_BODY = 0.13
 #: One beyond the usual number must be further off, as a rearing animal may look like two.
 _EXTRA_REACH = 0.45
 
@@ -49,8 +51,11 @@ class FoundPose:
         """Whether its centre, or most of its points, are within `reach` pixels of the other's."""
         if abs(self.proposal.centre - other.proposal.centre) <= reach:
             return True
-        near = abs(self.points - other.points) <= reach
-        return bool(2 * np.count_nonzero(near) > len(near))
+        return _are_most(abs(self.points - other.points) <= reach)
+
+    def lies_on(self, other: "FoundPose", reach: float) -> bool:
+        """Whether most of its points are within `reach` pixels of any of the other's."""
+        return _are_most(abs(self.points[:, None] - other.points).min(axis=1) <= reach)
 
     @property
     def box(self) -> NDArray[np.float32]:
@@ -77,7 +82,15 @@ class Wanted:
         for pose in sorted(poses, key=lambda pose: -pose.score):
             is_extra = self.limit is None and len(kept) >= self.usual
             reach = length * (_EXTRA_REACH if is_extra else SAME_ANIMAL)
-            is_new = not any(pose.repeats(other, reach) for other in kept)
+            near = [
+                other
+                for other in kept
+                if abs(other.proposal.centre - pose.proposal.centre) < length
+            ]
+            is_new = not any(
+                pose.repeats(other, reach) or pose.lies_on(other, SAME_BODY * length)
+                for other in near
+            )
             if is_new and pose.score >= self._least_score(len(kept)):
                 kept.append(pose)
         return kept
@@ -91,3 +104,7 @@ class Wanted:
         if self.limit is not None:
             return self.threshold if rank < self.limit else np.inf
         return self.threshold if rank < self.usual else max(self.threshold, _EXTRA_THRESHOLD)
+
+
+def _are_most(flags: NDArray[np.bool_]) -> bool:
+    return 2 * int(np.count_nonzero(flags)) > len(flags)

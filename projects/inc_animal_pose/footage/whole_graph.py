@@ -10,7 +10,7 @@ from torch.nn.functional import avg_pool2d, grid_sample, max_pool2d
 
 from inc_animal_pose.footage import predictor as rules
 from inc_animal_pose.footage.estimator import FootageEstimator
-from inc_animal_pose.footage.found import SAME_ANIMAL
+from inc_animal_pose.footage.found import SAME_ANIMAL, SAME_BODY
 from inc_animal_pose.footage.geometry import Similarity, Size, halvings, to_xy
 from inc_animal_pose.footage.graphs import LocatorGraph, PoseGraph
 from inc_animal_pose.footage.layout import PLACE_STEPS, STRIDE, Camera
@@ -72,7 +72,9 @@ class WholeGraph(nn.Module):
         reach = SAME_ANIMAL * self.length
         same_points = ((points[:, None] - points).norm(dim=3) <= reach).float().mean(2) > 0.5
         same_centre = (centres[:, None] - centres).norm(dim=2) <= reach
-        repeats = (same_points | same_centre) & (sureness[:, None] < sureness)
+        gaps = (points[:, None, :, None] - points[:, None]).norm(dim=4).amin(3)
+        same_body = (gaps <= SAME_BODY * self.length).float().mean(2) > 0.5
+        repeats = (same_points | same_centre | same_body) & (sureness[:, None] < sureness)
         sureness, order = (sureness * ~repeats.any(1)).topk(self.animals)
         return points[order], scores[order], sureness
 

@@ -15,11 +15,11 @@ from inc_animal_pose.datasets.crop import Crop, encode_picture
 from inc_animal_pose.datasets.crop_dataset import Entry
 from inc_animal_pose.footage.augmentation import Augmentation, RandomViews, View
 from inc_animal_pose.footage.dataset import FootageSamples
-from inc_animal_pose.footage.found import Wanted
+from inc_animal_pose.footage.found import FoundPose, Wanted
 from inc_animal_pose.footage.geometry import ImagePyramid, Similarity, are_inside, to_complex, to_xy
 from inc_animal_pose.footage.inference import as_inference
 from inc_animal_pose.footage.layout import Layout
-from inc_animal_pose.footage.locator_maps import decode_maps, encode_maps
+from inc_animal_pose.footage.locator_maps import Proposal, decode_maps, encode_maps
 from inc_animal_pose.footage.measure_layout import Resolution, measure_layout
 from inc_animal_pose.footage.scenes import Scene, cut_scenes
 from inc_animal_pose.footage.template import Template
@@ -225,3 +225,13 @@ def test_each_image_gets_its_own_outputs_and_is_computed_once(batch_size):
         outputs = network([np.full((2, 3), level, np.uint8) for level in levels])
         assert [total for total, _ in outputs] == list(6 * levels)
     assert len(computed) == len(set(computed))
+
+
+@pytest.mark.parametrize(("shift", "turn", "count"), [(22, -1, 1), (30j, -1, 2), (30j, 1, 2)])
+def test_a_second_pose_on_one_body_is_dropped_and_a_neighbour_is_kept(shift, turn, count):
+    spine, ones = np.linspace(-50, 50, 9) + 0j, np.ones(9, np.float32)
+    poses = [
+        FoundPose(centre + heading * spine, ones, fit, ones, ones, Proposal(centre, heading))
+        for centre, heading, fit in [(shift, turn, 0.7), (0, 1, 0.9)]
+    ]
+    assert [pose.fit for pose in Wanted(2).choose(poses, 100)] == [0.9, 0.7][:count]
