@@ -23,7 +23,14 @@ from glvm_det.datasets.voc import read_voc_split
 from glvm_det.engine.resume import ResumeFile, RunState
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
 from glvm_det.evaluation.false_positives import KINDS, VOC_ANIMALS, false_positive_shares
-from glvm_det.evaluation.voc_ap import Matches, ScoredBoxes, match_detections, plot_pr_curves
+from glvm_det.evaluation.voc_ap import (
+    Matches,
+    ScoredBoxes,
+    area_under_curve,
+    average_precision,
+    match_detections,
+    plot_pr_curves,
+)
 from glvm_det.features.hog import HogFeatures
 from glvm_det.generated import CLASSES, write_lookalikes
 from glvm_det.parts.detector import Detector
@@ -142,16 +149,21 @@ def matches(study: Study, name: str, model: str) -> Matches:
 
 def report(study: Study, names: Sequence[str], models: Sequence[str]) -> None:
     found = {model: [matches(study, name, model) for name in names] for model in models}
+    for title, measure in {"VOC 2007 AP": average_precision, "Area": area_under_curve}.items():
+        rows = []
+        for model, own in found.items():
+            positive, negative = part_counts(model)
+            baseline = found.get(f"{positive + negative}+0") if negative else None
+            intervals = [ap_interval(some, measure=measure) for some in (*zip(own), own)]
+            gain = gain_interval(own, baseline, measure=measure) if baseline else ""
+            rows.append([model, *map(str, [*intervals, gain])])
+        print(tabulate(rows, [title, *names, "mean", "gain"], "github"), end="\n\n")
     rows = []
     for model, own in found.items():
-        positive, negative = part_counts(model)
-        baseline = found.get(f"{positive + negative}+0") if negative else None
         seconds = [round(read_json(study.file(name, model, "json"))) for name in names]
         shares = false_positive_shares(study.test, own, study.similar)
-        intervals = [*(ap_interval([one]) for one in own), ap_interval(own)]
-        gain = gain_interval(own, baseline) if baseline else ""
-        rows.append([model, *map(str, [*intervals, gain, seconds]), *map(round, shares.values())])
-    print(tabulate(rows, ["parts", *names, "mean", "gain", "CPU s", *KINDS], tablefmt="github"))
+        rows.append([model, str(seconds), *(f"{share:.0f}" for share in shares.values())])
+    print(tabulate(rows, ["parts", "CPU s", *KINDS], "github"))
     for index, name in enumerate(names):
         curves = {f"{name} {model}": own[index] for model, own in found.items()}
         plot_pr_curves(curves, study.folder / f"{name}.png")

@@ -86,6 +86,16 @@ def average_precision(matches: Matches, repeats: NDArray[np.integer] | None = No
     return 100 * float(best_from_here[np.searchsorted(recall, _RECALL_STEPS)].mean())
 
 
+def area_under_curve(matches: Matches, repeats: NDArray[np.integer] | None = None) -> float:
+    """AP over every recall, as from VOC 2010 on, in percent.
+
+    It is steadier for a weak detector, to which VOC 2007 gives 9 points for one right best guess.
+    """
+    precision, recall = pr_curve(matches, repeats)
+    best_from_here = np.flip(np.maximum.accumulate(np.flip(precision)))
+    return 100 * float(best_from_here @ np.diff(recall, prepend=0))
+
+
 def plot_pr_curves(curves: Mapping[str, Matches], path: Path) -> None:
     """Draw one labelled curve per entry, in the image format of the path's suffix."""
     from matplotlib.figure import Figure

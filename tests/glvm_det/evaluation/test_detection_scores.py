@@ -11,7 +11,12 @@ from glvm_det.datasets.labelled import LabelledBox, LabelledImage
 from glvm_det.evaluation.bootstrap import ap_interval, gain_interval
 from glvm_det.evaluation.false_positives import false_positive_kinds, false_positive_shares
 from glvm_det.evaluation.metric import DetectionReport
-from glvm_det.evaluation.voc_ap import ScoredBoxes, average_precision, match_detections
+from glvm_det.evaluation.voc_ap import (
+    ScoredBoxes,
+    area_under_curve,
+    average_precision,
+    match_detections,
+)
 from mmfauna_data.images import read_image
 
 
@@ -46,6 +51,9 @@ def test_ap_equals_mmdetections(seed):
     expected, _ = eval_map(found, truths, eval_mode="11points", logger="silent", nproc=1)
     ours = average_precision(match_detections(images, detections, "cow"))
     assert ours == pytest.approx(100 * expected, abs=1e-3)
+    area, _ = eval_map(found, truths, eval_mode="area", logger="silent", nproc=1)
+    ours = area_under_curve(match_detections(images, detections, "cow"))
+    assert ours == pytest.approx(100 * area, abs=1e-3)
 
 
 def test_repeats_equal_copied_images():
