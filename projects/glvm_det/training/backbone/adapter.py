@@ -41,8 +41,7 @@ _PRIOR_MEAN = np.array([6.0, 0.0])
 """The slope and offset that a class is expected to have, and keeps if it has few detections."""
 _PRIOR_PRECISION = 0.5
 _LEAST_SLOPE = 0.5
-OVERLAP, _REFINED_OVERLAP = 0.35, 0.45
-"""Of two boxes with a higher IoU, one is dropped. Refined ones repeat each other more closely."""
+_OVERLAP = 0.35
 _MOST_IMAGES = 500
 """How many images each of the projection, box filters, refiner and calibration learns from."""
 _MIRRORED_IMAGES = 8
@@ -155,7 +154,7 @@ class BackboneAdapter(ClassInputs):
         shown = [image for image in shuffled if len(image.boxes)]
         examples = ((self.pyramids[image], image.boxes) for image in shown[:_MOST_IMAGES])
         filters = fit_box_filters(model, examples)
-        return replace(model, box_filters=filters, suppression="iou", overlap=OVERLAP)
+        return replace(model, box_filters=filters, suppression="iou", overlap=_OVERLAP)
 
     def _with_refiner(self, model: PartModel) -> PartModel:
         """Other classes' boxes teach it too, since an edge looks much the same on any object."""
@@ -183,7 +182,7 @@ class BackboneAdapter(ClassInputs):
         )
         recipe = self._recipe
         refiner = fit_refiner(sources, self._projection.mirror, recipe.refiner_steps, recipe.seed)
-        return replace(model, refiner=refiner, overlap=_REFINED_OVERLAP)
+        return replace(model, refiner=refiner)
 
     def _detections(self, model: PartModel, image: ClassImage) -> ScoredBoxes:
         detector = Detector(self.pyramids.features, (model,))
