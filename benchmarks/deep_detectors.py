@@ -26,7 +26,7 @@ from glvm_det.features.resampling import resampled_pyramid
 from glvm_det.parts.detector import Detector
 from glvm_det.parts.model import PartModel
 from glvm_det.parts.storage import load_detector, save_detector
-from glvm_det.training.backbone.adapter import THRESHOLD
+from glvm_det.training.backbone.adapter import OVERLAP, THRESHOLD
 from glvm_det.training.pyramids import Pyramids
 from glvm_det.training.ranks import Ranks
 from glvm_det.training.recipe import Recipe
@@ -144,7 +144,7 @@ def animals(bench: Bench) -> list[Row]:
 
     def without_refiners() -> Run:
         models = load_detector(bench.work_dir / f"{bench.name}.safetensors").models
-        plain = [replace(model, refiner=None) for model in models]
+        plain = [replace(model, refiner=None, overlap=OVERLAP) for model in models]
         return Run(bench.val, bench.detect(plain, bench.val), 0)
 
     default = bench.default()

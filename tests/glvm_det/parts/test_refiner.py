@@ -7,8 +7,9 @@ from scipy import ndimage
 
 from glvm_det.parts.refiner import BoxRefiner, grids_around
 from glvm_det.parts.storage import detector_to_bytes, load_detector
+from glvm_det.training.backbone.adapter import overlap_for
 from glvm_det.training.backbone.refiner import Source, Start, fit_refiner
-from glvm_det.training.class_images import flip_boxes
+from glvm_det.training.class_images import ClassImage, flip_boxes
 from mmfauna_data.boxes import box_iou
 
 SIZE, MIRROR = (120, 200), np.array([1, 0, 2, 3])
@@ -60,3 +61,12 @@ def test_a_damaged_refiner_is_refused(repo, fault):
     damaged = replace(model, refiner={**model.refiner, "prior": fault})
     with pytest.raises(ValueError, match="refiner"):
         detector_to_bytes(replace(detector, models=(damaged,)))
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(6, 0.35), (4, 0.45)])
+def test_suppression_is_loose_only_for_a_class_whose_animals_overlap(gap, expected):
+    pair = np.array([[0.0, 0, 10, 10], [gap, 0, 10 + gap, 10]])
+    images = [
+        ClassImage(None, False, own, own, own[:0], True) for own in (pair[:0], pair[:1], pair)
+    ]
+    assert overlap_for(images) == expected

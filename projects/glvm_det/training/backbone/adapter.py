@@ -41,7 +41,8 @@ _PRIOR_MEAN = np.array([6.0, 0.0])
 """The slope and offset that a class is expected to have, and keeps if it has few detections."""
 _PRIOR_PRECISION = 0.5
 _LEAST_SLOPE = 0.5
-_OVERLAP = 0.35
+OVERLAP, _CROWDED_OVERLAP = 0.35, 0.45
+"""Of two boxes with a higher IoU, one is dropped. The second is for a class that crowds."""
 _MOST_IMAGES = 500
 """How many images each of the projection, box filters, refiner and calibration learns from."""
 _MIRRORED_IMAGES = 8
@@ -154,7 +155,7 @@ class BackboneAdapter(ClassInputs):
         shown = [image for image in shuffled if len(image.boxes)]
         examples = ((self.pyramids[image], image.boxes) for image in shown[:_MOST_IMAGES])
         filters = fit_box_filters(model, examples)
-        return replace(model, box_filters=filters, suppression="iou", overlap=_OVERLAP)
+        return replace(model, box_filters=filters, suppression="iou", overlap=OVERLAP)
 
     def _with_refiner(self, model: PartModel) -> PartModel:
         """Other classes' boxes teach it too, since an edge looks much the same on any object."""
@@ -182,13 +183,19 @@ class BackboneAdapter(ClassInputs):
         )
         recipe = self._recipe
         refiner = fit_refiner(sources, self._projection.mirror, recipe.refiner_steps, recipe.seed)
-        return replace(model, refiner=refiner)
+        return replace(model, refiner=refiner, overlap=overlap_for(self._class_images))
 
     def _detections(self, model: PartModel, image: ClassImage) -> ScoredBoxes:
         detector = Detector(self.pyramids.features, (model,))
         found = detector.detect_in(self.pyramids[image], _LOWEST_MARGIN, limit=_DETECTIONS)
         boxes = np.reshape([detection.box for detection in found], (-1, 4))
         return ScoredBoxes(boxes, np.array([detection.margin for detection in found]))
+
+
+def overlap_for(images: Sequence[ClassImage]) -> float:
+    """Give the IoU at which refined boxes are suppressed: loose only if labelled ones overlap."""
+    pairs = (np.triu(box_iou(image.occupied, image.occupied), 1) for image in images)
+    return _CROWDED_OVERLAP if any((overlaps > OVERLAP).any() for overlaps in pairs) else OVERLAP
 
 
 def fit_calibration(margins: np.ndarray, correct: np.ndarray) -> tuple[float, float]:
