@@ -255,7 +255,7 @@ def test_a_named_detector_runs_once_and_each_box_goes_to_its_species_network(spo
     class FlyPoses:
         block_length, fast = 250, True
 
-        def __init__(self, network, species, search, finder):
+        def __init__(self, network, species, search, finder, device, live):
             self.skeletons, self.finder = {species: Skeleton(("wing",))}, finder
 
         def estimate(self, frames):

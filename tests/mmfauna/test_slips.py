@@ -48,11 +48,6 @@ def test_a_folder_may_be_named_by_a_date(predict):
     assert Path("2025.01.31/a.mp4").is_file()
 
 
-def test_a_device_that_is_not_used_is_mentioned(predict, capsys):
-    predict("--device cuda")
-    assert "run on the CPU" in capsys.readouterr().err
-
-
 def test_a_full_disk_names_the_render_and_not_its_temporary_file(predict, capsys, monkeypatch):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

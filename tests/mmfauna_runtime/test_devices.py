@@ -18,11 +18,16 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import mmfauna
 from inc_animal_pose.footage.estimator import FootageEstimator
+from inc_animal_pose.footage.found import Wanted
+from inc_animal_pose.footage.geometry import to_xy
 from inc_animal_pose.footage.graphs import PoseGraph
 from inc_animal_pose.generated_footage import write_arena
 from inc_animal_pose.models.frozen import CachedBackbone
 from inc_animal_pose.predictor import PosePredictor
+from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.storage.weights import load_estimator
 from mmfauna_data.errors import UserError
+from mmfauna_data.frames import FrameSource
 from mmfauna_runtime import devices
 from mmfauna_runtime.devices import choose_device
 from mmfauna_runtime.running import build_runner, shipped_config
@@ -193,14 +198,18 @@ def test_footage_is_predicted_on_a_gpu_in_batches_of_many_frames(gpu, repo, tmp_
 
     monkeypatch.setattr(PoseGraph, "forward", noting)
     video = write_arena(tmp_path / "arena.mp4", 12).video
-    on_gpu, on_cpu = (
-        mmfauna.predict(video, repo / "tests/stored/footage_model_v2", device=device)
-        for device in ("meta", "cpu")
-    )
-    assert batches[0] == (META, 24)
-    for ours, theirs in zip(on_gpu, on_cpu, strict=True):
-        points = [[pose.keypoints for pose in frame.animals] for frame in (ours, theirs)]
-        np.testing.assert_allclose(*points, atol=0.3)
+    model = repo / "tests/stored/footage_model_v2"
+    on_gpu = mmfauna.predict(video, model, device="meta")
+    assert batches[0] == (META, 24) and on_gpu.counts["beetle"] > 20
+
+    (network,) = ModelFolder(model).networks().values()
+    on_cpu = load_estimator(network).predictor()
+    for ours, frame in zip(on_gpu, FrameSource.find(video).frames(), strict=True):
+        theirs, _ = on_cpu.find_at_any_zoom(frame.grey, Wanted(2))
+        for pose in ours.animals:
+            assert min(abs(pose.keypoints - to_xy(other.points)).max() for other in theirs) < 0.05
+    with pytest.raises(UserError, match="no device 'abacus'"):
+        mmfauna.predict(video, model, device="abacus")
 
 
 @pytest.mark.parametrize("method", ["DERPP", "EEIL", "EWC"])
