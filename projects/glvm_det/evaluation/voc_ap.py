@@ -82,8 +82,7 @@ def average_precision(matches: Matches, repeats: NDArray[np.integer] | None = No
     """VOC 2007 AP in percent: the best precision at or past 11 recalls, averaged."""
     precision, recall = pr_curve(matches, repeats)
     precision = np.append(precision, 0)  # for the recalls that are never reached
-    best_from_here = np.flip(np.maximum.accumulate(np.flip(precision)))
-    return 100 * float(best_from_here[np.searchsorted(recall, _RECALL_STEPS)].mean())
+    return 100 * float(_best_from_here(precision)[np.searchsorted(recall, _RECALL_STEPS)].mean())
 
 
 def area_under_curve(matches: Matches, repeats: NDArray[np.integer] | None = None) -> float:
@@ -92,8 +91,7 @@ def area_under_curve(matches: Matches, repeats: NDArray[np.integer] | None = Non
     It is steadier for a weak detector, to which VOC 2007 gives 9 points for one right best guess.
     """
     precision, recall = pr_curve(matches, repeats)
-    best_from_here = np.flip(np.maximum.accumulate(np.flip(precision)))
-    return 100 * float(best_from_here @ np.diff(recall, prepend=0))
+    return 100 * float(_best_from_here(precision) @ np.diff(recall, prepend=0))
 
 
 def plot_pr_curves(curves: Mapping[str, Matches], path: Path) -> None:
@@ -110,6 +108,11 @@ def plot_pr_curves(curves: Mapping[str, Matches], path: Path) -> None:
         text.set_parse_math(False)
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix.removeprefix("."), dpi=120)
+
+
+def _best_from_here(precision: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The highest precision at each recall or at any later one."""
+    return np.flip(np.maximum.accumulate(np.flip(precision)))
 
 
 def _match_image(
