@@ -10,7 +10,7 @@ options = {copies: []}
 settings = {f"Memory {n}": {size: n} for n in (1000, 500)}
 # The same shares of a training set of 874 animals.
 small = dict(
-    config="configs/pose/dinov2_heatmaps.py", settings={f"Memory {n}": {size: n} for n in (170, 85)}
+    config="configs/pose/mobilenet.py", settings={f"Memory {n}": {size: n} for n in (170, 85)}
 )
 three_then_two = [["cat", "cow", "dog"], ["horse"], ["sheep"]]
 

@@ -1,47 +1,19 @@
 """The layers of the locator and of the pose network."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
 import torch
-from mmengine.model import BaseModule
 from mmpose.registry import MODELS
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, interpolate
+from torch.nn.functional import interpolate
 
 from inc_animal_pose.footage.measure_layout import MOST_INDIVIDUALS
+from inc_animal_pose.models.mobile import on_pixels
 
-#: ImageNet's mean and standard deviation of a pixel.
-_MEAN, _SPREAD = 115.0, 58.0
 #: The side of the learned maps that say where in a crop a feature is.
 _POSITIONS = 12
-
-
-@MODELS.register_module()
-class MobileTrunk(BaseModule):
-    """The first three stages of one of timm's MobileNetV4s, which a CPU runs and trains quickly.
-
-    It maps (B, 3, H, W) RGB or (B, 1, H, W) grey, from 0 to 255, to maps at strides 4, 8 and 16.
-    """
-
-    def __init__(
-        self, name: str = "mobilenetv4_conv_small", init_cfg: Mapping[str, Any] | None = None
-    ) -> None:
-        import timm  # It takes seconds, and only this recipe needs it.
-
-        super().__init__(init_cfg)
-        if not name.startswith("mobilenetv4_"):
-            raise ValueError(f"{name!r} is not a MobileNetV4")
-        whole = timm.create_model(name)
-        self.conv_stem, self.bn1, self.blocks = whole.conv_stem, whole.bn1, whole.blocks[:3]
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        maps = [self.bn1(_on_pixels(self.conv_stem, images))]
-        for stage in self.blocks:
-            maps.append(stage(maps[-1]))
-        return tuple(maps[1:])
 
 
 @MODELS.register_module()
@@ -137,7 +109,7 @@ class Locator(nn.Module):
         self.outputs.bias.data[0] = -4.0  # Nearly every cell is empty.
 
     def forward(self, images: Tensor) -> Tensor:
-        fine = self.to_fine(_on_pixels(self.stem, images))
+        fine = self.to_fine(on_pixels(self.stem, images))
         middle = self.to_middle(fine)
         merged = self.merge.coarse_to_middle(middle, self.to_coarse(middle))
         return self.outputs(self.merge.middle_to_fine(fine, merged))
@@ -173,15 +145,6 @@ class _Merge(nn.Module):
 
     def middle_to_fine(self, fine: Tensor, merged: Tensor) -> Tensor:
         return self.mix_fine(self.fine(fine) + interpolate(merged, scale_factor=2, mode="bilinear"))
-
-
-def _on_pixels(stem: nn.Conv2d, images: Tensor) -> Tensor:
-    """Run a first layer for RGB on RGB or grey images, from 0 to 255."""
-    filters = stem.weight.sum(1, keepdim=True) if images.shape[1] == 1 else stem.weight
-    images = (images - _MEAN) / _SPREAD
-    if stem.training:  # With its channels last, a CPU trains a third faster.
-        images = images.clone(memory_format=torch.channels_last)
-    return conv2d(images, filters, None, stem.stride, stem.padding)
 
 
 def _normalised(channels: int) -> list[nn.Module]:
