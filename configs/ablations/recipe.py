@@ -14,6 +14,7 @@ options = {
 }
 
 distance = dict(type="SoftmaxDistillationLoss", loss_weight=0.5)
+reference = "One head"
 variants = {
     "One head": {},
     "No Laplace penalty": {method: dict(type="Replay")},

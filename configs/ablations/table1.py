@@ -1,6 +1,7 @@
 _base_ = ["_base_/paper.py"]
 
 title = "Table 1: how to choose exemplars"
+reference = "RBF k-DPP, γ = 50"
 variants = {
     "Oracle": _base_.oracle,
     "Fine-tuning": _base_.fine_tuning,

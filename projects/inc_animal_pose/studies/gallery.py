@@ -3,19 +3,17 @@
 from base64 import b64encode
 from dataclasses import dataclass
 
-import mmfauna_runtime.openmmlab  # noqa: F401
-
 import cv2
 import numpy as np
-from mmpose.registry import DATASETS
+from numpy.typing import NDArray
 
 from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.evaluation.scores import ScoredAnimal, pooled_pck
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
+from inc_animal_pose.studies.predictions import final_predictions
 from inc_animal_pose.studies.results import FinishedRun
 from mmfauna_data.drawing import draw_poses
-from mmfauna_data.files import read_json
 from mmfauna_data.labels import Skeleton
 
 #: How many exemplars of each species, how many species, and how many mistakes are shown.
@@ -51,42 +49,32 @@ def gallery_of(finished: FinishedRun) -> tuple[list[Exemplars], list[Mistake]]:
         for name, crops in list(learned.memory.by_species().items())[:SPECIES]
         if crops
     ]
-    predictions = read_json(finished.folder / "predictions.json")
-    dataset = DATASETS.build(finished.run.config["val_dataloader"]["dataset"])
-    validation = dataset.exact_crops(list(learned.description.species), skeleton)
-    scored = [(crop, _scored(crop, predictions[crop.key])) for crop in validation]
+    scored = list(final_predictions(finished.run.config, finished.folder).items())
     scored.sort(key=lambda pair: _wrong_points(pair[1]), reverse=True)
     mistakes = [
         Mistake(
             crop.species,
             pooled_pck([animal]),
             _drawn(crop, skeleton),
-            _drawn(crop, skeleton, predictions[crop.key]),
+            _drawn(crop, skeleton, animal.predicted),
         )
         for crop, animal in scored[:MISTAKES]
     ]
     return memory, mistakes
 
 
-def _scored(crop: Crop, predicted: list[list[float]]) -> ScoredAnimal:
-    points, scores = np.array(predicted, np.float32), np.ones(len(predicted), np.float32)
-    return ScoredAnimal(
-        crop.key, crop.species, points, scores, crop.keypoints, crop.labelled, crop.box
-    )
-
-
 def _wrong_points(animal: ScoredAnimal) -> int:
     return int(animal.labelled.sum() - animal.correct.sum())
 
 
-def _drawn(crop: Crop, skeleton: Skeleton, predicted: list[list[float]] | None = None) -> str:
+def _drawn(crop: Crop, skeleton: Skeleton, predicted: NDArray[np.float32] | None = None) -> str:
     """A thumbnail with the crop's labelled points, or with the predictions at them."""
     low, high = crop.box.reshape(2, 2)
     scale = _SIDE / (_MARGIN * float((high - low).max()))
     shift = (_SIDE - scale * (low + high)) / 2
     small = cv2.resize(crop.pixels(), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     tile = cv2.warpAffine(small, np.column_stack([np.eye(2), shift]), (_SIDE, _SIDE))
-    points = scale * (crop.keypoints if predicted is None else np.array(predicted)) + shift
+    points = scale * (crop.keypoints if predicted is None else predicted) + shift
     drawn = draw_poses(np.asarray(tile, np.uint8), skeleton, points, crop.labelled)
     _, jpeg = cv2.imencode(".jpg", drawn[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 75))
     return f"data:image/jpeg;base64,{b64encode(jpeg.tobytes()).decode()}"

@@ -3,10 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from inc_animal_pose.evaluation.comparison import mean_change_interval
+from inc_animal_pose.evaluation.scores import ScoredAnimal, pooled_pck
+from inc_animal_pose.studies.predictions import final_predictions
 from inc_animal_pose.studies.study import Run, Study
 from inc_animal_pose.studies.workspace import Workspace
 
@@ -35,6 +39,11 @@ class FinishedRun:
     folder: Path
     metrics: Mapping[str, Any]
 
+    @cached_property
+    def animals(self) -> list[ScoredAnimal]:
+        """The validation animals, as the last step predicted them."""
+        return list(final_predictions(self.run.config, self.folder).values())
+
     @property
     def curve(self) -> dict[str, float | None]:
         """PCK on the species seen so far, after each step."""
@@ -56,11 +65,35 @@ class FinishedRun:
 
 
 @dataclass(frozen=True)
+class Gain:
+    """How much higher the final PCK of `reference` is, seed for seed, with a 95% interval."""
+
+    reference: str
+    mean: float
+    interval: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, reference: Sequence[FinishedRun], other: Sequence[FinishedRun]) -> "Gain | None":
+        """None unless the two variants have a seed in common, on the same animals."""
+        pairs = [
+            (theirs.animals, ours.animals)
+            for ours in reference
+            for theirs in other
+            if ours.run.seed == theirs.run.seed and _identities(ours) == _identities(theirs)
+        ]
+        if not pairs:
+            return None
+        mean = fmean(pooled_pck(ours) - pooled_pck(theirs) for theirs, ours in pairs)
+        return cls(reference[0].run.variant, mean, mean_change_interval(pairs))
+
+
+@dataclass(frozen=True)
 class VariantRuns:
     """One variant in one setting, with a finished run for each seed."""
 
     variant: str
     seeds: Sequence[FinishedRun]
+    gain: Gain | None
 
     @property
     def steps(self) -> list[str]:
@@ -91,10 +124,20 @@ def gather(study: Study, workspace: Workspace) -> StudyResults:
     for run in study.runs:
         if metrics := workspace.metrics(run):
             found[run.setting][run.variant].append(FinishedRun(run, workspace.folder(run), metrics))
+
+    def row(variant: str, variants: Mapping[str, list[FinishedRun]]) -> VariantRuns:
+        reference = [] if variant == study.reference else variants.get(study.reference, [])
+        return VariantRuns(variant, variants[variant], Gain.of(reference, variants[variant]))
+
     return {
-        setting: [VariantRuns(variant, seeds) for variant, seeds in variants.items()]
+        setting: [row(variant, variants) for variant in variants]
         for setting, variants in found.items()
     }
+
+
+def _identities(finished: FinishedRun) -> list[tuple[str, str, bytes]]:
+    """What two runs' validation animals share, if they are the same at any size of input."""
+    return [(a.key, a.species, a.labelled.tobytes()) for a in finished.animals]
 
 
 def _over_seeds(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, MeanAndStd | None]:

@@ -13,7 +13,7 @@ from mmfauna_runtime.running import load_config
 #: Dotted config keys, and the values that replace theirs.
 Changes = Mapping[str, Any]
 
-_KEYS = {"title", "config", "seeds", "options", "settings", "variants", "small"}
+_KEYS = {"title", "config", "seeds", "options", "settings", "variants", "reference", "small"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,14 @@ class Study:
     Attributes:
         name: The stem of the study's file.
         config: The file name of the training config that the runs change.
+        reference: The variant that the others are compared with.
         has_smaller: Whether the study's small form would train another config.
     """
 
     name: str
     title: str
     config: str
+    reference: str
     has_smaller: bool
     runs: Sequence[Run]
 
@@ -94,6 +96,12 @@ def _read(
     settings = _selected(study.get("settings") or {"": {}}, only, f"The settings of {path}")
     variants = _selected(study["variants"], only, f"The variants of {path}")
 
+    reference = study.get("reference", list(variants)[-1])
+    if reference not in map(str, study["variants"]):
+        raise UserError(
+            f"The reference of {path} must name a variant, which {reference!r} does not."
+        )
+
     def run(setting: str, variant: str, seed: int) -> Run:
         layers = [study.get("options", {}), settings[setting], options, variants[variant]]
         config = _changed(base, layers, f"{variant!r} in {path}")
@@ -105,7 +113,8 @@ def _read(
     runs = [run(s, v, seed) for seed in dict.fromkeys(seeds) for s in settings for v in variants]
     small_config = study.get("small", {}).get("config", study["config"])
     title = str(study.get("title", path.stem))
-    return Study(path.stem, title, study["config"], small_config != study["config"], runs)
+    has_smaller = small_config != study["config"]
+    return Study(path.stem, title, study["config"], reference, has_smaller, runs)
 
 
 def _selected(group: object, only: Collection[str], what: str) -> dict[str, Changes]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
-from inc_animal_pose.studies.results import MeanAndStd, StudyResults, VariantRuns
+from inc_animal_pose.studies.results import Gain, MeanAndStd, StudyResults, VariantRuns
 from mmfauna_data.files import csv_text
 
 _LATEX_SYMBOLS = {"±": "pm", "α": "alpha", "β": "beta", "γ": "gamma", "λ": "lambda"}
@@ -23,14 +23,19 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-def tables_of(setting: str, rows: Sequence[VariantRuns]) -> tuple[Table, Table]:
-    """A setting's PCK after each step, and its summary figures."""
+def tables_of(setting: str, rows: Sequence[VariantRuns]) -> list[Table]:
+    """A setting's PCK after each step, its summary figures, and the reference's gains."""
     lead = f"{setting}: " if setting else ""
     curves = _table(f"{lead}PCK@0.05 on the species seen so far", rows, [r.curve for r in rows])
     if all(row.steps == rows[0].steps for row in rows):
         named = [f"{number}: {species}" for number, species in enumerate(rows[0].steps)]
         curves = Table(curves.caption, [*curves.headers[:2], *named], curves.rows)
-    return curves, _table(f"{lead}The whole run", rows, [row.summary for row in rows])
+    tables = [curves, _table(f"{lead}The whole run", rows, [row.summary for row in rows])]
+    if gains := {row.variant: row.gain for row in rows if row.gain}:
+        caption = f"{lead}What {next(iter(gains.values())).reference} gains, after the last step"
+        cells = [[variant, *_gain_cells(gain)] for variant, gain in gains.items()]
+        tables.append(Table(caption, ["Over", "PCK@0.05", "95% interval"], cells))
+    return tables
 
 
 def as_markdown(title: str, results: StudyResults) -> str:
@@ -90,6 +95,11 @@ def _table(
         for row, own in zip(rows, figures, strict=True)
     ]
     return Table(caption, ["Variant", "Seeds", *names], cells)
+
+
+def _gain_cells(gain: Gain) -> tuple[str, str]:
+    interval = " to ".join(f"{end:+.1f}" for end in gain.interval or ())
+    return f"{gain.mean:+.1f}", interval or "-"
 
 
 def _all_tables(results: StudyResults) -> Iterator[Table]:

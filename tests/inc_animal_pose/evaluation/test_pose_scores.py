@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 from mmpose.evaluation.functional import keypoint_pck_accuracy
 
-from inc_animal_pose.evaluation.comparison import MATCH_DISTANCE, change_interval, match_poses
+from inc_animal_pose.evaluation.comparison import (
+    MATCH_DISTANCE,
+    change_interval,
+    match_poses,
+    mean_change_interval,
+)
 from inc_animal_pose.evaluation.scores import Extra, ScoredAnimal, oks_ap, score
 from mmfauna_data.labels import Animal, Skeleton
 
@@ -90,3 +95,20 @@ def test_chance_is_seldom_called_worse_and_a_real_loss_is(pictures):
 
 def test_animals_of_one_picture_are_not_independent():
     assert change_interval([animal([0])] * 30, [animal([9])] * 30) is None
+
+
+@pytest.mark.parametrize("by_seed, by_picture", [(0.1, 0.0), (0.0, 0.2), (0.05, 0.1)])
+def test_an_interval_over_seeds_covers_both_kinds_of_luck(by_seed, by_picture):
+    rng = np.random.default_rng(0)
+
+    def interval(gain):
+        pictures = rng.normal(0, by_picture, 12)
+
+        def model(shares):
+            return [animal(9.0 * (rng.random(20) > s), key=str(n)) for n, s in enumerate(shares)]
+
+        seeds = rng.normal(0.5 + gain, by_seed, 3)
+        return mean_change_interval([(model([0.5] * 12), model(s + pictures)) for s in seeds])
+
+    assert np.mean([low < 0 < high for low, high in map(interval, [0] * 100)]) >= 0.9
+    assert np.mean([low > 0 for low, _ in map(interval, [0.45] * 10)]) >= 0.8

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from inc_animal_pose.storage.folder import ModelFolder
+from inc_animal_pose.studies.results import gather
 from inc_animal_pose.studies.run import check_run, run_studies
 from inc_animal_pose.studies.study import read_studies
 from inc_animal_pose.studies.workspace import Workspace
@@ -78,6 +79,20 @@ def test_tables_hold_the_mean_and_deviation_of_separate_runs(finished, tmp_path,
         assert f"{mean:.1f} {sign} {deviation:.1f}" in text
     assert len(list((work_dir / "runs").iterdir())) == 4
     assert len(list((work_dir / "bases").iterdir())) == 2
+
+
+def test_the_last_variants_gain_is_paired_by_seed(finished, write_study):
+    _, work_dir = finished
+    finals = [x for x in lines_of(work_dir, "runs.csv") if x["figure"] == "Step 1"]
+    gain = sum(float(x["value"]) * (-1 if x["variant"] == "Replay" else 1) for x in finals) / 2
+    text = (work_dir / "results" / "trial" / "tables.md").read_text(encoding="utf-8")
+    [cells] = re.findall(r"\| Replay +\| +(\S+) \| +(\S+) to (\S+) \|", text)
+    mean, low, high = map(float, cells)
+    assert low < mean < high and mean == pytest.approx(gain, abs=0.051)
+
+    [study] = read_studies([write_study(reference="Replay")])
+    first, second = gather(study, Workspace(work_dir))[""]
+    assert first.gain is None and second.gain.mean == pytest.approx(-gain)
 
 
 def test_names_stay_text_and_the_report_needs_no_other_file(finished):
@@ -151,6 +166,7 @@ def test_a_killed_study_ends_with_the_same_results(forked, killed_at_random, wri
         ({"variants": {"A": {"train_cfg.method.alfa": 1}}}, {}, "unknown key 'alfa'"),
         ({"variants": {"A": {"train_cfg.metod": {}}}}, {}, "Did you mean 'method'"),
         ({"setings": {}}, {}, "Did you mean 'settings'"),
+        ({"reference": "Relpay"}, {}, "must name a variant"),
         ({"seeds": 3}, {}, "list of whole numbers"),
         ({"config": "absent.py"}, {}, "absent.py does not exist"),
         ({}, {"small": True}, "has no small form"),
