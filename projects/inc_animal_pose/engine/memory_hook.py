@@ -54,6 +54,7 @@ class ExemplarMemoryHook(Hook):
 
         keys: list[Any] = [None]
         if is_main_process():
+            self.selector.flips = step.flips
             selected = self.selector.select(stored, arriving, quotas, step.seed)
             keys = [[_identity(crop) for crop in selected]]
         broadcast_object_list(keys)

@@ -1,6 +1,7 @@
-"""How the memory takes in new animals, and the paper's way of doing it."""
+"""How the memory takes in new animals, by the paper's k-DPP or by ours."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from inc_animal_pose.datasets.crop import Crop
 from inc_animal_pose.memory.store import Memory
 from inc_animal_pose.registry import SELECTORS
-from inc_animal_pose.selection import pose_features, rbf_kdpp
+from inc_animal_pose.selection import imputed_poses, pose_features, rbf_kdpp, typicality
 
 
 def poses_of(crops: Sequence[Crop]) -> NDArray[np.float64]:
@@ -21,7 +22,13 @@ def poses_of(crops: Sequence[Crop]) -> NDArray[np.float64]:
 
 
 class Selector:
-    """Chooses exemplars species by species. Subclasses define `pick`, or replace `select`."""
+    """Chooses exemplars species by species. Subclasses define `pick`, or replace `select`.
+
+    Attributes:
+        flips: The flip indices of each species that has them. The memory hook sets these.
+    """
+
+    flips: Mapping[str, list[int] | None] = MappingProxyType({})
 
     def pick(self, crops: Sequence[Crop], k: int, seed: int) -> NDArray[np.intp]:
         """The indices of `k` animals of one species, best first."""
@@ -58,5 +65,30 @@ class RBFKDPP(Selector):
         self.completeness = completeness
 
     def pick(self, crops: Sequence[Crop], k: int, seed: int) -> NDArray[np.intp]:
-        counts = np.array([crop.labelled.sum() for crop in crops], dtype=float)
-        return rbf_kdpp(poses_of(crops), k, self.gamma, counts**self.completeness)
+        return rbf_kdpp(poses_of(crops), k, self.gamma, _counts(crops) ** self.completeness)
+
+
+@SELECTORS.register_module()
+class TypicalKDPP(Selector):
+    """An RBF k-DPP on imputed poses, which prefers well-labelled animals in common poses.
+
+    By itself a k-DPP picks the oddest animals, which stand for few of the others.
+
+    Args:
+        completeness: As for `RBFKDPP`.
+        typicality: Weighs each animal by the density of poses about it, to this power.
+    """
+
+    def __init__(self, completeness: float = 2.0, typicality: float = 2.0) -> None:
+        self.completeness = completeness
+        self.typicality = typicality
+
+    def pick(self, crops: Sequence[Crop], k: int, seed: int) -> NDArray[np.intp]:
+        poses = imputed_poses(poses_of(crops), self.flips.get(crops[0].species))
+        quality = _counts(crops) ** self.completeness * typicality(poses) ** self.typicality
+        return rbf_kdpp(poses, k, quality=quality)
+
+
+def _counts(crops: Sequence[Crop]) -> NDArray[np.float64]:
+    """How many keypoints of each are labelled."""
+    return np.array([crop.labelled.sum() for crop in crops], dtype=float)

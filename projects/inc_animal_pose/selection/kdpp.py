@@ -62,6 +62,14 @@ def default_gamma(features: ArrayLike) -> float:
     return 1 / spread if spread > 0 else 1.0
 
 
+def typicality(features: ArrayLike) -> Floats:
+    """The density at each row: its mean similarity to all rows, at twice the default gamma."""
+    rows = checked_rows(features, 0)
+    kernel = _Kernel(rows, 2 * default_gamma(rows))
+    blocks = np.array_split(np.arange(len(rows)), len(rows) // BLOCK + 1)
+    return np.concatenate([kernel.rows(block).mean(axis=1) for block in blocks])
+
+
 class _Kernel:
     """Rows of the N x N kernel matrix, on demand."""
 

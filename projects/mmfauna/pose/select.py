@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from inc_animal_pose.selection import pose_features, rbf_kdpp
+from inc_animal_pose.selection import imputed_poses, pose_features, rbf_kdpp
 from mmfauna_data.drawing import contact_sheet
 from mmfauna_data.errors import UserError
 from mmfauna_data.files import write_json
@@ -51,7 +51,7 @@ def select(
 
 
 def _diverse(labels: Labels, k: int) -> Labels:
-    """Missing keypoints make a pose look unusual, so its weight is the share that is labelled."""
+    """A pose is less certain where points are imputed, so its weight is the share labelled."""
     animals = [animal for animal in labels.animals if animal.labelled.any()]
     if not 1 <= k <= len(animals):
         raise UserError(
@@ -60,4 +60,5 @@ def _diverse(labels: Labels, k: int) -> Labels:
         )
     labelled = np.array([animal.labelled for animal in animals])
     poses = pose_features([a.keypoints for a in animals], labelled, [a.box for a in animals])
-    return labels.keeping(animals[i] for i in rbf_kdpp(poses, k, quality=labelled.mean(axis=1)))
+    picks = rbf_kdpp(imputed_poses(poses), k, quality=labelled.mean(axis=1))
+    return labels.keeping(animals[index] for index in picks)
