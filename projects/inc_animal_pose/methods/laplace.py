@@ -5,6 +5,7 @@ stands for all of them roughly, in matrices whose size is fixed by the head.
 """
 
 from collections import Counter
+from math import ceil
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from inc_animal_pose.registry import METHODS
 from mmfauna_data.errors import UserError
 
 _BATCH = 4  # Every member of an ensemble keeps its activations for every sample.
+_CELL_SHARE = 1 / 8
 
 
 @METHODS.register_module()
@@ -28,8 +30,8 @@ class KroneckerLaplace(Method):
 
     ΔW is how far a linear layer of the head has moved in this step. Over all old animals and their
     cells, with input a and output gradient g, G sums g gᵀ and A sums |g|² a aᵀ. The gradients are
-    of keypoints drawn from the model's own heatmaps, so this is the Fisher information. The head's
-    few other weights stay as the base step left them.
+    of keypoints drawn from the model's own heatmaps, so this is the Fisher information. Nothing
+    would hold the model's other weights back, so they stay as the base step left them.
 
     Args:
         strength: λ. At 1, each old species counts as much as each new one.
@@ -53,18 +55,25 @@ class KroneckerLaplace(Method):
             gradients = share * gradients / gradients.trace().clamp(min=1e-20)
             self.anchors.append((layer, _matrix(layer).detach(), inputs, gradients))
 
-        step.model.head.requires_grad_(False)
+        self.fixed = [part for part in step.model.children() if part is not step.model.head]
+        trainable = step.trainable().values()
+        step.model.requires_grad_(False)
         for layer, *_ in self.anchors:
             layer.requires_grad_(True)
         step.fit(self.loss)
-        step.model.head.requires_grad_(True)
+        for weight in trainable:
+            weight.requires_grad_(True)
 
     def loss(self, batch: Batch) -> dict[str, torch.Tensor]:
+        for part in self.fixed:
+            part.eval()  # Batch statistics would drift too.
         penalties = []
         with torch.autocast(batch.device.type, enabled=False):
             for layer, start, inputs, gradients in self.anchors:
                 moved = _matrix(layer) - start
-                penalties.append(((gradients @ moved) * (moved @ inputs)).sum())
+                pull = gradients @ moved.detach() @ inputs
+                # The gradient is known to be twice `pull`, which spares two matrix products.
+                penalties.append((pull * (2 * moved - moved.detach())).sum())
         return {"loss_kpt": batch.supervised(), "loss_laplace": torch.stack(penalties).sum() / 2}
 
     def remember(self, step: Step) -> None:
@@ -88,8 +97,8 @@ class KroneckerLaplace(Method):
                 likelihood, [passes[layer][1] for layer in layers.values()]
             )
             for (name, layer), gradient in zip(layers.items(), gradients, strict=True):
-                a = functional.pad(passes[layer][0].flatten(0, -2), (0, 1), value=1)
-                g = gradient.flatten(0, -2)
+                rows, g = _sampled_cells(gradient.flatten(0, -2))
+                a = functional.pad(passes[layer][0].flatten(0, -2)[rows], (0, 1), value=1)
                 factors[name][0].addmm_((a * g.square().sum(1, keepdim=True)).T, a)
                 factors[name][1].addmm_(g.T, g)
         for hook in hooks:
@@ -99,6 +108,16 @@ class KroneckerLaplace(Method):
             for name, pair in factors.items()
             for side, factor in zip("AG", pair, strict=True)
         }
+
+
+def _sampled_cells(gradients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Some rows of (N, C), and their gradients, scaled so that sums of squares stay unbiased.
+
+    Nearly all of the gradient is in the few cells near a keypoint, so a row is drawn by its |g|².
+    """
+    squares = gradients.square().sum(1) + 1e-30
+    rows = torch.multinomial(squares, ceil(_CELL_SHARE * len(squares)), replacement=True)
+    return rows, gradients[rows] * (squares.sum() / len(rows) / squares[rows, None]).sqrt()
 
 
 def _layers(model: Any) -> dict[str, nn.Linear]:

@@ -14,7 +14,7 @@ from mmfauna_runtime.running import build_runner
 def test_the_penalty_is_the_divergence_from_the_old_model():
     """With one layer and one input, the Fisher information is exactly a Kronecker product."""
     torch.manual_seed(0)
-    layer, inputs, count = torch.nn.Linear(3, 10), torch.randn(1, 3), 20_000
+    layer, inputs, count = torch.nn.Linear(3, 10), torch.randn(1, 3), 100_000
     head = torch.nn.Sequential(layer)
     head.loss_module = SoftmaxHeatmapLoss()
     animals = [SimpleNamespace(species="cat", scene=None)] * count
@@ -26,16 +26,20 @@ def test_the_penalty_is_the_divergence_from_the_old_model():
         yield batch
 
     def move(loss):
-        before = layer(inputs).view(2, 5).log_softmax(1)
+        before = layer(inputs).view(2, 5).log_softmax(1).detach()
         for weight in layer.parameters():
             weight.data += 0.02 * torch.randn_like(weight)
         after = layer(inputs).view(2, 5).log_softmax(1)
         divergence = (before.exp() * (before - after)).sum(1).mean()
-        assert loss(batch)["loss_laplace"].item() == pytest.approx(3 * divergence.item(), rel=0.05)
+        penalty = loss(batch)["loss_laplace"]
+        assert penalty.item() == pytest.approx(3 * divergence.item(), rel=0.05)
+        [ours], [exact] = (torch.autograd.grad(x, layer.weight) for x in (penalty, divergence))
+        assert (ours - 3 * exact).norm() < 0.1 * ours.norm()
         moves.append(divergence)
 
     moves, method = [], KroneckerLaplace(strength=3)
-    step = SimpleNamespace(model=SimpleNamespace(head=head), new=animals, state={})
+    model = torch.nn.ModuleDict({"head": head})
+    step = SimpleNamespace(model=model, new=animals, state={}, trainable=dict)
     step.batches, step.fit = batches, move
     method.remember(step)
     method.train(step)
@@ -50,6 +54,16 @@ def test_what_it_keeps_does_not_grow(tmp_path, pose_config):
         runner.train()
         sizes.append(runner.train_loop.learned.nbytes["method"])
     assert sizes[0] == sizes[1] > 0
+
+
+def test_only_what_the_penalty_covers_learns_after_the_base_step(tmp_path, pose_config):
+    options = {"train_cfg.method.type": "KroneckerLaplace", "model.backbone.frozen_stages": -1}
+    model = build_runner(pose_config(tmp_path, **options)).train()
+    base, last = (torch.load(tmp_path / f"step_{n}.pth")["state_dict"] for n in (0, 1))
+    changed = {name for name in base if not torch.equal(base[name], last[name])}
+    linear = [name for name, m in model.named_modules() if isinstance(m, torch.nn.Linear)]
+    assert changed == {f"{name}.{part}" for name in linear for part in ("weight", "bias")}
+    assert all(weight.requires_grad for weight in model.parameters())
 
 
 def test_another_head_is_refused_before_any_training(tmp_path, pose_config):
