@@ -32,6 +32,14 @@ def _no_default_scope():
         sys.modules["mmengine.registry"].DefaultScope._instance_dict.clear()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_feature_cache(tmp_path_factory):
+    """Features that tests compute stay out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMFAUNA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def repo():
     return REPO

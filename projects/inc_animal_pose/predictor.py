@@ -1,7 +1,7 @@
 """Poses from a model folder's photo network."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from inc_animal_pose.datasets.crop import CropSquare
 from inc_animal_pose.datasets.pipeline import dataset_meta, flip_meta, pipeline_input, resolution
+from inc_animal_pose.models.frozen import CachedBackbone, is_frozen
 from inc_animal_pose.models.resize_head import fitted_test_cfg
 from inc_animal_pose.registry import register
 from inc_animal_pose.storage.folder import ModelFolder
@@ -69,6 +70,16 @@ class PosePredictor:
         self.species = tuple(description.species)
         self.framing = {name: facts.framing for name, facts in description.species.items()}
         self._meta = dataset_meta(self.skeleton)
+
+    def cache_features(self, settings: Mapping[str, Any]) -> None:
+        """Keep a frozen backbone's features, for animals that will come again. No pose changes.
+
+        Args:
+            settings: The arguments of `CachedBackbone`.
+        """
+        if is_frozen(backbone := self.estimator.backbone):
+            self.estimator.backbone = CachedBackbone(backbone, **settings, exact=True)
+        self.estimator.eval()
 
     @torch.inference_mode()
     def predict(self, images: Images, boxes: Boxes, species: Names | None = None) -> list[Poses]:

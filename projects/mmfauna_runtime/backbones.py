@@ -58,9 +58,14 @@ class HubBackbone(nn.Module):
             self.model.encoder.layer[-trainable_layers:].requires_grad_(True)
         self.train()
 
+    @property
+    def out_indices(self) -> list[int]:
+        """`layers`, under the name that MMPose's backbones have for them."""
+        return list(self.model.out_indices)
+
     def architecture(self) -> dict[str, Any]:
         """Plain data from which the same network is built without the Hub."""
-        return _shape_settings(self.model.config.to_dict(), self.model.out_indices)
+        return _shape_settings(self.model.config.to_dict(), self.out_indices)
 
     def save(self, folder: Path) -> None:
         """Write a folder that `name` can point to, in any release of transformers."""

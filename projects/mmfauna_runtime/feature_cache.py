@@ -22,6 +22,8 @@ T = TypeVar("T")
 #: The features of one image: a tensor for each output of the backbone.
 Maps = tuple[torch.Tensor, ...]
 
+#: The limit of `default_folder`, which poses and detectors share.
+DEFAULT_FOLDER_MEGABYTES = 4000
 _SUFFIX = ".features.npz"
 
 

@@ -19,7 +19,12 @@ from glvm_det.training.recipe import Recipe
 from glvm_det.training.trainer import ClassInputs
 from mmfauna_data.errors import UserError
 from mmfauna_data.progress import progress
-from mmfauna_runtime.feature_cache import FeatureCache, default_folder, digest
+from mmfauna_runtime.feature_cache import (
+    DEFAULT_FOLDER_MEGABYTES,
+    FeatureCache,
+    default_folder,
+    digest,
+)
 
 
 class PyramidBackbone(torch.nn.Module):
@@ -72,7 +77,7 @@ class BackbonePyramid(PyramidBackbone):
         network: Mapping[str, Any],
         channels: int = 48,
         cache_dir: str | None = None,
-        cache_megabytes: float = 4000,
+        cache_megabytes: float = DEFAULT_FOLDER_MEGABYTES,
         **preprocessing: Any,
     ) -> None:
         super().__init__()

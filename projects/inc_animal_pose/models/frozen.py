@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -21,13 +22,14 @@ def is_frozen(backbone: nn.Module) -> bool:
 
 
 class CachedBackbone(nn.Module):
-    """A frozen backbone whose outputs are kept in a `FeatureCache`, in half precision.
+    """A frozen backbone whose outputs are kept in a `FeatureCache`.
 
-    The arguments after `backbone` are the cache's. The runs of a study share one cache.
+    The arguments after `backbone` are the cache's. The runs of a study share one cache. Features
+    are kept in half precision, unless they must be `exact`.
 
     Attributes:
         features: The cache, on the backbone's device.
-        fingerprint: A digest of the network, its weights and the kind of device.
+        fingerprint: A digest of the network, its weights, the precision and the kind of device.
         batch_size: How many images the network takes at once.
     """
 
@@ -37,16 +39,19 @@ class CachedBackbone(nn.Module):
         megabytes: float = 2048,
         folder: str | None = None,
         disk_megabytes: float = 8000,
+        exact: bool = False,
     ) -> None:
         super().__init__()
         self.backbone = backbone
         device = next(backbone.parameters()).device
         self.batch_size = backbone_batch_size(device)
+        self._dtype = torch.float32 if exact else torch.float16
         self._settings = (megabytes, folder, disk_megabytes, device)
         self.features = make_once((FeatureCache, *self._settings), FeatureCache, *self._settings)
-        structure = repr((backbone, getattr(backbone, "out_indices", None), device.type))
+        outputs = np.ravel(getattr(backbone, "out_indices", ())).tolist()
+        structure = repr((backbone, outputs, device.type))
         weights = (tensor.cpu().numpy() for tensor in backbone.state_dict().values())
-        self.fingerprint = digest(structure, *weights)
+        self.fingerprint = digest(structure, str(self._dtype), *weights)
 
     def forward(self, images: torch.Tensor) -> Maps:
         """As the backbone, for a normalised (B, 3, H, W) batch."""
@@ -63,7 +68,8 @@ class CachedBackbone(nn.Module):
         self.backbone.eval()
         batch = torch.stack([image.contiguous() for image in images])
         with torch.autocast(batch.device.type, enabled=False):
-            return list(zip(*(maps.half() for maps in self.backbone(batch)), strict=True))
+            outputs = [maps.to(self._dtype) for maps in self.backbone(batch)]
+        return list(zip(*outputs, strict=True))
 
     @contextmanager
     def swapped_into(self, estimator: nn.Module) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import mmfauna_runtime.openmmlab  # noqa: F401
 
@@ -25,6 +26,7 @@ from mmfauna.pose.scoring import Scoring, on_known_keypoints, predict_labelled
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import Animal, Labels, Skeleton
 from mmfauna_data.progress import notice
+from mmfauna_runtime.feature_cache import DEFAULT_FOLDER_MEGABYTES, default_folder
 from mmfauna_runtime.running import build_runner
 
 
@@ -69,7 +71,7 @@ class LearningStep:
             written = Path(scratch, "network")
             description = self._train(config, learned, training, old, written)
             new = Network(name, files_in(written), self.folder.path)
-            after = predict_labelled(new, to_score, self.device)
+            after = self._predict(new, to_score)
             record = description.steps[-1]
             if scores := after.scores():
                 record = record.with_scores(scores)
@@ -124,13 +126,18 @@ class LearningStep:
 
     def _predict_known(self, network: Network, labels: Labels) -> Scoring:
         known = [a for a in labels.animals if a.species in network.description.species]
-        return predict_labelled(network, labels.keeping(known), self.device)
+        return self._predict(network, labels.keeping(known))
+
+    def _predict(self, network: Network, labels: Labels) -> Scoring:
+        cache = {**_lasting_cache(), "megabytes": 0}  # Each animal comes once in a scoring.
+        return predict_labelled(network, labels, self.device, feature_cache=cache)
 
     def _train(
         self, config: Config, learned: Learned, labels: Labels, old: Network | None, out: Path
     ) -> Description:
         """Train, and write the network's files into `out`. The Runner's log goes beside that."""
         config.merge_from_dict({"work_dir": str(out.parent / "log"), "randomness.seed": self.seed})
+        config.train_cfg.feature_cache = _lasting_cache()
         runner = build_runner(config, self.device)
         recipe = recipe_of(runner.cfg)
         if old:  # The config's own model names this machine's path to the backbone.
@@ -143,6 +150,11 @@ class LearningStep:
         with runner.active():
             runner.train_loop.write(out, old)
         return runner.train_loop.learned.description
+
+
+def _lasting_cache() -> dict[str, Any]:
+    """Exemplars and scored animals come back at every step, so their features stay on disk."""
+    return {"folder": str(default_folder()), "disk_megabytes": DEFAULT_FOLDER_MEGABYTES}
 
 
 def _warn_of_misspelling(labels: Labels, learned: Learned) -> None:

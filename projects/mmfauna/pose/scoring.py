@@ -1,8 +1,9 @@
 """Running `predict`'s own estimator on labelled pictures, for `learn` and `evaluate`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from inc_animal_pose.storage.network import Network
 from mmfauna.inference.estimate import Estimator, predictions
 from mmfauna.inference.finders.search import Search
 from mmfauna.inference.networks import open_estimator
+from mmfauna.inference.photo import PhotoEstimator
 from mmfauna.results import Pose
 from mmfauna_data.errors import UserError
 from mmfauna_data.frames import Frame
@@ -59,14 +61,26 @@ class Scoring:
 
 
 def predict_labelled(
-    network: Network, labels: Labels, device: str | None, detector: str | Path | None = None
+    network: Network,
+    labels: Labels,
+    device: str | None,
+    detector: str | Path | None = None,
+    feature_cache: Mapping[str, Any] | None = None,
 ) -> Scoring:
     """Predict the animals of `labels`, whose skeleton begins with the network's outputs.
 
     Those that are `boxed` are posed in their boxes, as by `predict --boxes`. The others are
-    searched for in their whole pictures, as by `predict --species NAME`.
+    searched for in their whole pictures, as by `predict --species NAME`. `feature_cache` has the
+    arguments of `CachedBackbone`, for pictures that will be scored again.
     """
-    scoring, networks = Scoring(), {network.name: network}
+
+    def opened(search: Search | None, boxes: Labels | None = None) -> Estimator:
+        estimator = open_estimator({network.name: network}, search, device, boxes)
+        if feature_cache and isinstance(estimator, PhotoEstimator):
+            estimator.predictor.cache_features(feature_cache)
+        return estimator
+
+    scoring = Scoring()
     boxed = labels.keeping(animal for animal in labels.animals if animal.boxed)
     if boxed.animals:
         stills = _stills(boxed)
@@ -75,7 +89,7 @@ def predict_labelled(
             pictures=tuple(stills.values()),
             animals=tuple(replace(a, picture=stills[a.picture]) for a in boxed.animals),
         )
-        estimator = open_estimator(networks, None, device, given)
+        estimator = opened(None, given)
         found = {pose.number: pose for _, poses in _poses(estimator, boxed) for pose in poses}
         for number, animal in enumerate(boxed.animals):
             scoring.animals.append(_scored(animal, found.get(number), network, labels))
@@ -86,7 +100,7 @@ def predict_labelled(
         if not own.animals:
             continue
         try:
-            estimator = open_estimator(networks, Search(species=[name], detector=detector), device)
+            estimator = opened(Search(species=[name], detector=detector))
         except UserError as error:
             scoring.unfound[name] = str(error)
             continue
