@@ -1,5 +1,4 @@
-# For a GPU: the large recipe, with the backbone's last four layers learning slowly.
+# For a GPU, where a pass of the backbone is cheap: the large preset, with flip testing.
 _base_ = ["learn_large.py"]
 
-model = dict(backbone=dict(trainable_layers=4))
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.02))))
+model = dict(test_cfg=dict(flip_test=True))

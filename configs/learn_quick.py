@@ -1,4 +1,4 @@
-# The default recipe with one head in place of five.
+# The default recipe with one head in place of four.
 _base_ = ["learn.py"]
 
 model = dict(head=dict(members=1))

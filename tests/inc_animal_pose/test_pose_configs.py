@@ -23,6 +23,7 @@ NARROW_HEAD = {"model.head.in_channels": 256, "model.head.deconv_out_channels": 
 SMALL = {
     "fastpose": NARROW_RESNET | {"model.head.in_channels": 256},
     "poseresnet": NARROW_RESNET | NARROW_HEAD,
+    "mobilenet": {},
     "hrnet": {"model.head.in_channels": 8}
     | {
         f"model.backbone.extra.stage{n}": dict(
@@ -101,6 +102,7 @@ def test_a_config_builds_and_its_network_fits_its_targets(path, pose_config, tmp
     [
         ("fastpose", "EEIL"),
         ("poseresnet", "EWC"),
+        ("mobilenet", "Replay"),
         ("hrnet", "LwF"),
         ("rtmpose", "ICaRL"),
         ("rtmpose", "DERPP"),

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,14 +15,18 @@ import pytest
 import torch
 
 import mmfauna
+from inc_animal_pose.engine.recipe import recipe_of
 from inc_animal_pose.generated import write_quadrupeds
+from inc_animal_pose.models.frozen import CachedBackbone
 from inc_animal_pose.storage.folder import ModelFolder
 from inc_animal_pose.storage.learned import Learned
 from inc_animal_pose.storage.manifest import Manifest
 from mmfauna.cli import main
+from mmfauna.pose.learn import default_config
 from mmfauna.pose.reports import StepReport
 from mmfauna_data.errors import UserError
 from mmfauna_data.labels import read_labels
+from mmfauna_runtime.running import load_config, shipped_config
 
 
 @pytest.fixture
@@ -61,6 +66,41 @@ def test_a_moved_folder_learns_on_without_its_old_images(tmp_path, tiny_config, 
     assert "Too few pictures to score zebra" in str(second)
     assert [step["trained"] for step in mmfauna.info(moved).steps] == [{"fox": 27}, {"zebra": 12}]
     assert mmfauna.info(moved).exemplars == {"fox": 5, "zebra": 5}
+
+
+def test_the_backbone_sees_no_old_animal_again(tmp_path, tiny_config, quadrupeds, monkeypatch):
+    seen, compute = [], CachedBackbone.compute
+    monkeypatch.setattr(CachedBackbone, "compute", lambda s, x: seen.extend(x) or compute(s, x))
+
+    config = tmp_path / "one_view.py"
+    settings = "train_dataloader = dict(dataset=dict(views=1))"
+    config.write_text(f"_base_ = [{str(tiny_config)!r}]\n{settings}")
+
+    def step(model, species, cache):
+        monkeypatch.setenv("MMFAUNA_CACHE", str(tmp_path / cache))
+        seen.clear()
+        options = {"species": [species], "val": quadrupeds / "val.json", "config": config}
+        return mmfauna.learn(quadrupeds / "train.json", model, **options), len(seen)
+
+    step(tmp_path / "a", "fox", "first")
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    warm, warm_passes = step(tmp_path / "a", "zebra", "first")
+    cold, cold_passes = step(tmp_path / "b", "zebra", "second")
+    assert cold_passes - warm_passes == 6 + 3  # The exemplars, and the foxes that are scored.
+    assert warm_passes == 12 + 3
+    assert warm.scores.error_px == cold.scores.error_px
+
+
+def test_a_folder_of_another_releases_heads_still_sends_video_to_the_footage_recipe(monkeypatch):
+    monkeypatch.setattr("mmfauna.pose.learn.choose_recipe", lambda labels: ("footage", "it is"))
+
+    def chosen(name):
+        description = SimpleNamespace(recipe=recipe_of(load_config(shipped_config(name))))
+        photo = SimpleNamespace(description=description)
+        return default_config(SimpleNamespace(species=["fly"]), None, photo).name
+
+    assert chosen("learn.py") == chosen("inc_cat_horse.py") == "footage.py"
+    assert chosen("learn_large.py") == "learn.py"
 
 
 def test_more_labels_of_a_species_never_train_on_held_out_pictures(tmp_path, tiny_config):

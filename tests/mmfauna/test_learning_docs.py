@@ -68,6 +68,8 @@ def test_the_shipped_recipes_run_two_steps(name, repo, tmp_path, pose_config):
         "train_cfg": {"steps": ["fox", "zebra"], "base": brief, "incremental": brief},
         "train_dataloader.dataset.views": 1,
         "train_dataloader.dataset.min_views": 0,
+        "model.backbone.name": "facebook/dinov2-small",
+        "model.head.in_channels": 768,
     }
     build_runner(pose_config(tmp_path, repo / f"configs/{name}.py", tmp_path, **options)).train()
     scores = mmfauna.evaluate(tmp_path / "val.json", tmp_path / "model")

@@ -91,11 +91,11 @@ def test_any_data_folder_reaches_the_config(folder, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "options", "expected"),
     [
-        ("learn.py", {}, (40, 35, 15.0)),
+        ("learn.py", {}, (32, 28, 12.0)),
         ("learn_quick.py", {}, (8, 7, 3.0)),
-        ("learn_large.py", {}, (40, 70, 15.0)),
+        ("learn_large.py", {}, (32, 28, 12.0)),
         ("learn.py", {"model.head.members": 3}, (24, 21, 9.0)),
-        ("learn.py", {"train_cfg.incremental.epochs": 10}, (40, 10, 15.0)),
+        ("learn.py", {"train_cfg.incremental.epochs": 10}, (32, 10, 12.0)),
     ],
 )
 def test_the_schedule_follows_the_members_unless_it_is_given(name, options, expected):

@@ -12,6 +12,7 @@ from mmfauna_runtime.running import build_runner, shipped_config
 DINOV2 = dict(model_type="dinov2", hidden_size=384, num_attention_heads=6, num_hidden_layers=12)
 HUB = {
     "model.backbone": dict(name=None, architecture=DINOV2),
+    "model.head.in_channels": 768,
     "train_dataloader.dataset": dict(views=1, min_views=0),
 }
 OPENMMLAB = {

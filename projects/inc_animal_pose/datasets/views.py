@@ -65,8 +65,7 @@ class FrozenViews(Dataset):
         record = record | {"features": maps}
         packed = self.dataset.pack(index, record)
         # Transforms change the record in place, so it now holds the features that fit the labels.
-        # They leave as float32, because bfloat16's autocast can't stack float16.
-        features = tuple(tensor.float() for tensor in record["features"])
+        features = tuple(tensor.half() for tensor in record["features"])
         return {"features": features, "data_samples": packed["data_samples"]}
 
     def _identity(self, view: View) -> tuple[Any, ...]:

@@ -30,7 +30,9 @@ class Batch:
         self.samples: Sequence[Any] = data["data_samples"]
         self.inputs: Any = None
         if "features" in data:
-            self._maps: Maps = tuple(self._stacked(maps).float() for maps in data["features"])
+            # The autocast to bfloat16 can't stack float16, which is half as much to copy.
+            with torch.autocast(self.device.type, enabled=False):
+                self._maps: Maps = tuple(self._stacked(maps).float() for maps in data["features"])
         else:
             prepared = model.data_preprocessor(dict(data), True)  # type: ignore[operator]
             self.inputs, self.samples = prepared["inputs"], prepared["data_samples"]

@@ -50,10 +50,12 @@ class PixelShuffleEnsemble(HeatmapHead):
             return torch.stack([member(feats) for member in self.members]).mean(0)
         # A batch with fewer samples than members is repeated, and the extra outputs are dropped.
         size, count = len(feats[0]), len(self.members)
-        parts = (torch.arange(max(size, count)) % size).tensor_split(count)
+        if size < count:
+            feats = [maps[torch.arange(count) % size] for maps in feats]
+        parts = zip(*(maps.tensor_split(count) for maps in feats), strict=True)
         outputs = [
-            self.members[index]([maps[rows] for maps in feats])
-            for index, rows in zip(torch.randperm(count).tolist(), parts, strict=True)
+            self.members[index](part)
+            for index, part in zip(torch.randperm(count).tolist(), parts, strict=True)
         ]
         return torch.cat(outputs)[:size]
 

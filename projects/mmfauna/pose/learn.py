@@ -102,8 +102,11 @@ def default_config(labels: Labels, recipe: Kind | None, photo: Network | None) -
 
 
 def _is_custom(photo: Network) -> bool:
+    """Whether its backbone or its input is not the default's. The heads vary by release."""
     usual = recipe_of(load_pose_config(shipped_config(CONFIGS["photo"])))
-    return photo.description.recipe.get("model") != usual["model"]
+    own = photo.description.recipe
+    same_backbone = own.get("model", {}).get("backbone") == usual["model"]["backbone"]
+    return not same_backbone or own.get("val_dataloader") != usual["val_dataloader"]
 
 
 def _assign(

@@ -9,6 +9,7 @@ from torch.nn import functional
 import inc_animal_pose.plugin  # noqa: F401
 from inc_animal_pose.models.codec import SoftmaxHeatmap
 from inc_animal_pose.models.frozen import CachedBackbone
+from inc_animal_pose.models.head import PooledBlock
 from inc_animal_pose.models.losses import (
     DistillationLoss,
     SoftmaxDistillationLoss,
@@ -16,6 +17,7 @@ from inc_animal_pose.models.losses import (
 )
 from inc_animal_pose.models.resize_head import fit_to_skeleton
 from mmfauna_data.labels import Skeleton
+from mmfauna_runtime.backbones import HubBackbone
 from mmfauna_runtime.running import load_config
 
 CODEC = SoftmaxHeatmap((120, 96), (30, 24), sigma=3.0, bandwidth=3.0)
@@ -101,6 +103,33 @@ def test_mirrored_features_give_the_mirrored_pose_where_pairs_are_known(tiny_con
     assert np.allclose(mirrored, expected, atol=1e-3) == (pairs is not None)
 
 
+def test_pooling_cells_that_are_alike_is_attention_to_a_smaller_map():
+    """Against attention that is written out with complex numbers."""
+    torch.manual_seed(0)
+    block, squares = PooledBlock(32), torch.randn(2, 3, 32)
+    cells = squares.repeat_interleave(2, 0).repeat_interleave(2, 1)
+
+    def turns(height, width):
+        places = [
+            ((x + 0.5) * 2 / width - 1, (y + 0.5) * 2 / height - 1)
+            for y in range(height)
+            for x in range(width)
+        ]
+        angles = torch.tensor(places)[..., None] * 0.6 * 1.6 ** torch.arange(8)
+        return torch.exp(1j * angles.flatten(1))
+
+    def turned(maps):
+        return torch.complex(*maps.flatten(0, 1).chunk(2, 1)) * turns(*maps.shape[:2])
+
+    queries = turned(block.queries(block.norm(cells)))
+    keys, values = map(turned, block.keys_and_values(block.norm(squares)).chunk(2, 2))
+    weights = ((queries @ keys.conj().T).real / 32**0.5).softmax(1)
+    attended = weights.to(values) @ values / turns(4, 6)
+    expected = cells + block.out(torch.cat([attended.real, attended.imag], 1)).view_as(cells)
+    torch.testing.assert_close(block(cells[None])[0], expected)
+    assert block(torch.randn(1, 5, 3, 32)).shape == (1, 5, 3, 32)
+
+
 class Counting(torch.nn.Conv2d):
     calls = 0
 
@@ -132,3 +161,14 @@ def test_a_stale_or_damaged_cache_is_not_used(tmp_path):
     for changed in (images, backbone.weight.data):
         changed += 1
         torch.testing.assert_close(cached(), backbone(images)[0], atol=2e-3, rtol=2e-3)
+
+
+def test_other_layers_of_one_network_have_other_features(tmp_path):
+    shape = dict(model_type="dinov2", hidden_size=16, num_attention_heads=2, num_hidden_layers=3)
+    images = torch.randn(1, 3, 28, 28)
+    for layers in ([1, 3], [2, 3]):
+        torch.manual_seed(0)
+        backbone = HubBackbone(layers=layers, architecture=shape)
+        cached = CachedBackbone(backbone, folder=tmp_path, exact=True)
+        for _ in range(2):
+            torch.testing.assert_close(cached(images), backbone(images), atol=0, rtol=0)
