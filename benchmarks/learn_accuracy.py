@@ -3,9 +3,10 @@
     python benchmarks/learn_accuracy.py steps DATA/animalpose WORK --seeds 0 1 2
     python benchmarks/learn_accuracy.py joint DATA/animalpose WORK --seeds 0 1 2
     python benchmarks/learn_accuracy.py labels DATA/animalpose WORK --seeds 0 1 2
+    python benchmarks/learn_accuracy.py commands DATA/animalpose WORK --seeds 0
 
-Finished steps are kept in WORK, and `labels` starts from those of `steps`. Give each `--config`
-its own WORK.
+`commands` runs and times `mmfauna learn` with no options, and ends with DATA/birds. Finished steps
+are kept in WORK, and `labels` starts from those of `steps`. Give each `--config` its own WORK.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import mmfauna
 from inc_animal_pose.storage.folder import ModelFolder
 from mmfauna_data.errors import entry_point
 from mmfauna_data.labels import PAPER_KEYPOINTS
+from timing import command
 
 SPECIES = ("cat", "horse", "cow", "dog", "sheep")
 MEMORY = 85
@@ -65,18 +67,36 @@ def with_few_labels(data: Path, work: Path, seed: int, config: Path | None) -> I
         yield model
 
 
+def by_commands(data: Path, work: Path, seed: int, config: Path | None) -> Iterator[Path]:
+    """As users learn: some of the labels are held out, and the feature cache starts empty."""
+    model, birds = work / f"commands-{seed}", data.parent / "birds"
+    options = ["--model", model, "--seed", seed, *(["--config", config] if config else [])]
+    steps = [[data / "train.json", "--species", name] for name in SPECIES]
+    for step in [*steps, [birds / "train.json"]][steps_done(model) :]:
+        cost = command("learn", *step, *options, MMFAUNA_CACHE=work / f"cache-{seed}")
+        print(f"{cost.printed}{cost}", flush=True)
+        if steps_done(model) >= len(SPECIES):
+            yield model
+    print(f"birds: {mmfauna.evaluate(birds / 'val.json', model).pck:.2f}")
+
+
 def report(model: Path, data: Path) -> str:
-    """The last step's PCK, on all keypoints and pooled over the paper's."""
-    step, val = mmfauna.info(model).steps[-1], mmfauna.read_labels(data / "val.json")
-    paper = val.on(val.skeleton.subset(PAPER_KEYPOINTS)).of_species(step["species"])
+    """The PCK on the validation animals, on all keypoints and pooled over the paper's."""
+    scores, val = mmfauna.evaluate(data / "val.json", model), mmfauna.read_labels(data / "val.json")
+    paper = val.on(val.skeleton.subset(PAPER_KEYPOINTS))
     counts = np.sum([animal.labelled for animal in paper.animals], axis=0)
-    pooled = np.average([step["per_keypoint"][n] for n in paper.skeleton.keypoints], weights=counts)
-    species = ", ".join(f"{name} {pck:.1f}" for name, pck in step["per_species"].items())
-    return f"{model.name}: {step['pck']:.2f} on 20 keypoints, {pooled:.2f} on 17 ({species})"
+    pooled = np.average([scores.per_keypoint[n] for n in paper.skeleton.keypoints], weights=counts)
+    species = ", ".join(f"{name} {pck:.1f}" for name, pck in scores.per_species.items())
+    return f"{model.name}: {scores.pck:.2f} on 20 keypoints, {pooled:.2f} on 17 ({species})"
 
 
 def main() -> None:
-    tasks = {"steps": in_steps, "joint": jointly, "labels": with_few_labels}
+    tasks = {
+        "steps": in_steps,
+        "joint": jointly,
+        "labels": with_few_labels,
+        "commands": by_commands,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("data", type=Path)

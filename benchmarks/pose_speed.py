@@ -3,7 +3,8 @@
     python benchmarks/pose_speed.py learn MODEL TRAIN.json sheep
     python benchmarks/pose_speed.py predict MODEL VAL.json
 
-MODEL is a model folder, and is not changed. Both sides use the same threads.
+MODEL is a model folder, and is not changed. Both sides use the same threads. `learn` starts
+with no cached features.
 """
 
 import argparse
@@ -62,7 +63,8 @@ def time_learn(args: argparse.Namespace, scratch: Path) -> None:
     model = shutil.copytree(args.model, scratch / "model")
     animals = len(read_labels(args.labels, species=[args.species]).animals)
     exemplars = sum(mmfauna.info(model).exemplars.values())
-    ours = command("learn", args.labels, "--species", args.species, "--model", model).seconds
+    options = "--species", args.species, "--model", model
+    ours = command("learn", args.labels, *options, MMFAUNA_CACHE=scratch / "cache").seconds
     times = paper_iterations(10)
     each = statistics.median(times)
     # An epoch holds the new animals, the exemplars and their warped copies.
