@@ -71,9 +71,10 @@ def by_commands(data: Path, work: Path, seed: int, config: Path | None) -> Itera
     """As users learn: some of the labels are held out, and the feature cache starts empty."""
     model, birds = work / f"commands-{seed}", data.parent / "birds"
     options = ["--model", model, "--seed", seed, *(["--config", config] if config else [])]
-    steps = [[data / "train.json", "--species", name] for name in SPECIES]
-    for step in [*steps, [birds / "train.json"]][steps_done(model) :]:
-        cost = command("learn", *step, *options, MMFAUNA_CACHE=work / f"cache-{seed}")
+    steps = [*((data, name) for name in SPECIES), (birds, "bird")]
+    for folder, name in steps[steps_done(model) :]:
+        labels = folder / "train.json", "--species", name
+        cost = command("learn", *labels, *options, MMFAUNA_CACHE=work / f"cache-{seed}")
         print(f"{cost.printed}{cost}", flush=True)
         if steps_done(model) >= len(SPECIES):
             yield model

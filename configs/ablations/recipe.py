@@ -6,7 +6,7 @@ seeds = [0]
 small = dict(config=config)  # It runs on a CPU as it is.
 
 labels = "{{$MMFAUNA_DATA:data}}/animalpose/train.json"
-method, selector = "train_cfg.method", "default_hooks.memory.selector"
+method = "train_cfg.method"
 options = {
     "train_dataloader.dataset.labels": labels,
     "val_dataloader.dataset.labels": labels,
@@ -21,8 +21,6 @@ variants = {
     "Distillation in its place": {method: dict(type="Distillation", distance=distance)},
     "No exemplars": {"default_hooks.memory.size": 0},
     "Fine-tuning": {"default_hooks.memory.size": 0, method: dict(type="Replay")},
-    "Random exemplars": {selector: dict(type="Random")},
-    "No weighting by completeness": {selector: dict(type="RBFKDPP")},
     "No attention": {"model.head.blocks": ["local"] * 4},
     "AdamW": {"optim_wrapper.optimizer.type": "AdamW", "optim_wrapper.optimizer.lr": 3e-3},
     "One view": {"train_dataloader.dataset.views": 1, "train_dataloader.dataset.min_views": 0},

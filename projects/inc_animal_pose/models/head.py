@@ -72,7 +72,9 @@ def _attend(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> 
         heads = maps.flatten(1, 2).unflatten(2, (-1, _HEAD_WIDTH))
         return _rotate(heads, _angles(maps)).transpose(1, 2)  # (B, heads, H * W, 32)
 
-    attended = functional.scaled_dot_product_attention(*map(rotated_heads, (queries, keys, values)))
+    attended = functional.scaled_dot_product_attention(
+        rotated_heads(queries), rotated_heads(keys), rotated_heads(values)
+    )
     return _rotate(attended.transpose(1, 2), -_angles(queries)).reshape(queries.shape)
 
 
