@@ -54,6 +54,7 @@ def test_learning_leaves_its_host_as_it_was(
         return put(cache, key, maps)
 
     monkeypatch.setattr(FeatureCache, "put", noting)
+    monkeypatch.setenv("MMFAUNA_CACHE", str(tmp_path / "empty cache"))
     before = host_state()
     mmfauna.learn(quadrupeds / "train.json", tmp_path / "m", species=["fox"], config=tiny_config)
     assert host_state() == before
